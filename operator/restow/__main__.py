@@ -1,0 +1,3 @@
+from restow.cli.main import main
+
+main()
