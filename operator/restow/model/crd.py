@@ -1,0 +1,105 @@
+"""A CustomResourceDefinition, read for what matters to its versions."""
+
+from __future__ import annotations
+
+import base64
+import functools
+import hashlib
+from dataclasses import dataclass
+
+import orjson
+
+from restow.model.errors import Problem
+from restow.model.resources import Resource
+from restow.model.schema import Schema, compile_schema
+from restow.model.values import Json, dig
+
+
+@dataclass(frozen=True)
+class Revision:
+    """Enough of a CRD to tell later whether work done under it still counts."""
+
+    uid: str
+    generation: int
+    fingerprint: str
+
+    def continues(self, earlier: Revision) -> bool:
+        # Two unseen changes could be the storage flag moving away and back again.
+        unseen = self.generation - earlier.generation
+        return (self.uid, self.fingerprint) == (earlier.uid, earlier.fingerprint) and 0 <= unseen <= 1
+
+
+class Crd:
+    """From a cluster or from a file; one from a file has no UID and no stored versions."""
+
+    def __init__(self, raw: Json) -> None:
+        self.raw = raw
+        self.metadata: Json = raw["metadata"]
+        self.spec: Json = raw["spec"]
+        self.name: str = self.metadata["name"]
+        self.uid: str = self.metadata.get("uid", "")
+        self.labels: dict[str, str] = self.metadata.get("labels") or {}
+        self.annotations: dict[str, str] = self.metadata.get("annotations") or {}
+        self.group: str = self.spec["group"]
+        self.kind: str = self.spec["names"]["kind"]
+        self.plural: str = self.spec["names"]["plural"]
+        self.namespaced: bool = self.spec.get("scope") == "Namespaced"
+        self.versions: dict[str, Json] = {version["name"]: version for version in self.spec["versions"]}
+        self.served = [name for name, version in self.versions.items() if version.get("served")]
+        self.storage = next(name for name, version in self.versions.items() if version.get("storage"))
+        self.stored: list[str] = dig(raw, "status", "storedVersions") or []
+        self.conditions: list[Json] = dig(raw, "status", "conditions") or []
+        # Under strategy None there is no webhook.
+        self.webhook: Json | None = dig(self.spec, "conversion", "webhook", "clientConfig")
+        self._schemas: dict[str, Schema] = {}
+
+    @property
+    def stale(self) -> list[str]:
+        """Versions other than the storage version in which etcd may still hold objects."""
+        return [version for version in self.stored if version != self.storage]
+
+    @functools.cached_property
+    def revision(self) -> Revision:
+        # caBundle rotates by itself and changes no conversion.
+        address = {key: value for key, value in (self.webhook or {}).items() if key != "caBundle"}
+        shape = [self.spec["versions"], address, bool(self.spec.get("preserveUnknownFields"))]
+        digest = hashlib.sha256(orjson.dumps(shape, option=orjson.OPT_SORT_KEYS)).hexdigest()
+        return Revision(self.uid, self.metadata.get("generation", 0), digest[:32])
+
+    def schema(self, version: str) -> Schema:
+        if version not in self._schemas:
+            raw = dig(self.versions[version], "schema", "openAPIV3Schema")
+            self._schemas[version] = compile_schema(raw, prunes=not self.spec.get("preserveUnknownFields"))
+        return self._schemas[version]
+
+    def resource(self, version: str) -> Resource:
+        return Resource(self.group, version, self.plural)
+
+    def api_version(self, version: str) -> str:
+        return f"{self.group}/{version}"
+
+    def has_status(self, version: str) -> bool:
+        return dig(self.versions[version], "subresources", "status") is not None
+
+    def has_condition(self, kind: str) -> bool:
+        return any(item["type"] == kind and item["status"] == "True" for item in self.conditions)
+
+    def require_version(self, version: str) -> None:
+        if version not in self.versions:
+            known = ", ".join(self.versions)
+            raise Problem("VersionNotFound", f"{self.name} has no version {version}. Name one of: {known}.")
+
+    def require_served_storage(self, version: str) -> None:
+        self.require_version(version)
+        if version not in self.served:
+            raise Problem(
+                "StorageVersionNotServed",
+                f"{self.name} does not serve {version}, so nothing can be written through it. "
+                f"Serve it: restow retire {self.name} {version} --undo",
+            )
+
+
+def storage_hash(group: str, version: str, kind: str) -> str:
+    """How discovery names a storage version."""
+    digest = hashlib.sha256(f"{group}/{version}/{kind}".encode()).digest()
+    return base64.b64encode(digest[:8]).decode()

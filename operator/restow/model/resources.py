@@ -1,0 +1,31 @@
+"""Where a kind of object lives in the API."""
+
+from dataclasses import dataclass
+from urllib.parse import quote
+
+
+@dataclass(frozen=True)
+class Resource:
+    group: str
+    version: str
+    plural: str
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    def path(
+        self, namespace: str | None = None, name: str | None = None, subresource: str | None = None
+    ) -> str:
+        """Every part is escaped: names come from the cluster and from users."""
+        root = ["apis", self.group] if self.group else ["api"]
+        scope = ["namespaces", namespace] if namespace else []
+        parts = [*root, self.version, *scope, self.plural, name, subresource]
+        return "/" + "/".join(quote(part, safe="") for part in parts if part)
+
+
+CRDS = Resource("apiextensions.k8s.io", "v1", "customresourcedefinitions")
+EVENTS = Resource("", "v1", "events")
+LEASES = Resource("coordination.k8s.io", "v1", "leases")
+MIGRATIONS = Resource("restow.dev", "v1alpha1", "migrations")
+SECRETS = Resource("", "v1", "secrets")

@@ -1,0 +1,181 @@
+"""What the API server does to a value under a structural schema: pruning, defaulting and typing.
+
+The results share their unchanged parts with the input. Treat both as read-only.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from restow.model.paths import Path, Step, Wildcard
+from restow.model.values import Json
+
+RESOURCE_KEYS = ("apiVersion", "kind", "metadata")
+_OBJECT_META = frozenset(
+    {"name", "generateName", "namespace", "selfLink", "uid", "resourceVersion", "generation", "labels"}
+    | {"creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "annotations"}
+    | {"ownerReferences", "finalizers", "managedFields"}
+)
+_PYTHON_TYPES: dict[str, tuple[type, ...]] = {
+    "object": (dict,),
+    "array": (list,),
+    "string": (str,),
+    "boolean": (bool,),
+    "integer": (int,),
+    "number": (int, float),
+    "int-or-string": (int, str),
+}
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Schema:
+    """One node of an openAPIV3Schema, with the server's rules for its children worked out."""
+
+    raw: Json = field(default_factory=dict)
+    type: str | None = None
+    nullable: bool = True
+    default: Any = None
+    embedded: bool = False
+    properties: dict[str, Schema] = field(default_factory=dict)
+    others: Schema | None = None  # for keys outside `properties`; None drops them
+    items: Schema = field(init=False)
+    has_defaults: bool = False  # anywhere below
+
+    def child(self, step: Step) -> Schema | None:
+        """The schema of a key or item, or None where the server drops it."""
+        if isinstance(step, str):
+            return self.properties.get(step, self.others)
+        return self.others if step is Wildcard.KEY else self.items
+
+    def at(self, path: Path) -> Schema | None:
+        node: Schema | None = self
+        for step in path:
+            node = node.child(step) if node else None
+        return node
+
+
+# Below x-kubernetes-preserve-unknown-fields, everything stays.
+ANYTHING = Schema()
+ANYTHING.others = ANYTHING.items = ANYTHING
+# Where there is no schema, as below `additionalProperties: true`, scalars stay and objects are emptied.
+UNSPECIFIED = Schema()
+UNSPECIFIED.items = UNSPECIFIED
+
+
+def compile_schema(raw: Json | None, *, prunes: bool = True) -> Schema:
+    """A version's root schema. `prunes` is false under the legacy spec.preserveUnknownFields."""
+    root = _compile(raw or {}, keeps=not raw, prunes=prunes)
+    root.properties |= dict.fromkeys(RESOURCE_KEYS, ANYTHING)
+    root.embedded = False  # the server has already normalised the root's metadata
+    return root
+
+
+def _compile(raw: Json, *, keeps: bool, prunes: bool) -> Schema:
+    keeps = keeps or not prunes or bool(raw.get("x-kubernetes-preserve-unknown-fields"))
+    node = Schema(
+        raw=raw,
+        type="int-or-string" if raw.get("x-kubernetes-int-or-string") else raw.get("type"),
+        nullable=bool(raw.get("nullable")) or not prunes,
+        default=raw.get("default"),
+        embedded=bool(raw.get("x-kubernetes-embedded-resource")),
+    )
+    for key, child in (raw.get("properties") or {}).items():
+        node.properties[key] = _compile(child or {}, keeps=False, prunes=prunes)
+    additional = raw.get("additionalProperties")
+    if isinstance(additional, dict):
+        node.others = _compile(additional, keeps=False, prunes=prunes)
+    elif additional is not None and prunes:
+        node.others = UNSPECIFIED
+    elif keeps:
+        node.others = ANYTHING
+    if isinstance(raw.get("items"), dict):
+        # A list that preserves unknown fields passes that on to its items, but no further.
+        node.items = _compile(raw["items"], keeps=keeps, prunes=prunes)
+    else:
+        node.items = ANYTHING if keeps else UNSPECIFIED
+    if node.embedded:
+        for key in RESOURCE_KEYS:
+            node.properties.setdefault(key, ANYTHING)
+    children = [*node.properties.values(), node.items, node.others or UNSPECIFIED]
+    node.has_defaults = any(child.default is not None or child.has_defaults for child in children)
+    return node
+
+
+def prune(value: Any, schema: Schema) -> Any:
+    """Drop unknown fields, and nulls that are neither allowed nor defaulted."""
+    if schema is ANYTHING:
+        return value
+    if type(value) is list:
+        return [prune(item, schema.items) for item in value]
+    if type(value) is not dict:
+        return value
+    kept = {}
+    for key, item in value.items():
+        child = schema.properties.get(key, schema.others)
+        if child is None or (item is None and not child.nullable and child.default is None):
+            continue
+        if schema.embedded and key == "metadata":
+            kept[key] = _object_meta(item)
+        else:
+            kept[key] = prune(item, child) if type(item) in (dict, list) else item
+    return kept
+
+
+def _object_meta(metadata: Any) -> Any:
+    """Embedded metadata passes through a Go struct, which omits what is unknown or empty."""
+    if not isinstance(metadata, dict):
+        return {} if metadata is None else metadata
+    return {
+        key: value
+        for key, value in metadata.items()
+        if key in _OBJECT_META and (value or (key == "deletionGracePeriodSeconds" and value == 0))
+    }
+
+
+def with_defaults(value: Any, schema: Schema) -> Any:
+    if value is None and not schema.nullable:
+        value = schema.default
+    if not schema.has_defaults:
+        return value
+    if type(value) is list:
+        return [with_defaults(item, schema.items) for item in value]
+    if type(value) is not dict:
+        return value
+    missing = {
+        key: child.default
+        for key, child in schema.properties.items()
+        if child.default is not None and key not in value
+    }
+    return {
+        key: with_defaults(item, schema.child(key) or ANYTHING) for key, item in (value | missing).items()
+    }
+
+
+def as_stored(obj: Json, schema: Schema) -> Json:
+    """An object as a version holds it once it has been written in that version."""
+    stored: Json = with_defaults(prune(obj, schema), schema)
+    return stored
+
+
+def mistyped(value: Any, schema: Schema, path: Path = ()) -> Iterator[Path]:
+    """Paths whose value has a type that the schema does not take."""
+    if not _has_type(value, schema):
+        yield path
+    elif type(value) in (dict, list):
+        for step, item in value.items() if type(value) is dict else enumerate(value):
+            child = schema.child(step)
+            if child is None or child is ANYTHING:
+                continue
+            if type(item) in (dict, list) or not _has_type(item, child):
+                yield from mistyped(item, child, (*path, step))
+
+
+def _has_type(value: Any, schema: Schema) -> bool:
+    types = _PYTHON_TYPES.get(schema.type or "")
+    if types is None or type(value) in types:
+        return True
+    if value is None:
+        return schema.nullable
+    return int in types and type(value) is float and value.is_integer()

@@ -1,0 +1,27 @@
+"""The two orders of version names: by number, and as Kubernetes ranks them."""
+
+import re
+
+_VERSION = re.compile(r"v([0-9]+)(?:(alpha|beta)([0-9]+))?")
+_MATURITY = {"alpha": 0, "beta": 1, None: 2}
+
+
+def _parts(name: str) -> tuple[int, int, int] | None:
+    match = _VERSION.fullmatch(name)
+    return (int(match[1]), _MATURITY[match[2]], int(match[3] or 0)) if match else None
+
+
+def ranked(names: list[str]) -> list[str]:
+    """Most preferred first: stable, beta, alpha, then names of any other form in alphabetical order."""
+
+    def rank(name: str) -> tuple[int, int, int, str]:
+        major, maturity, minor = _parts(name) or (0, -1, 0)
+        return -maturity, -major, -minor, name
+
+    return sorted(names, key=rank)
+
+
+def precedes(older: str, newer: str) -> bool:
+    """Whether `older` comes first in both orders. A name of any other form precedes nothing."""
+    first, second = _parts(older), _parts(newer)
+    return first is not None and second is not None and first < second and ranked([older, newer])[0] == newer
