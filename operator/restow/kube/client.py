@@ -1,0 +1,172 @@
+"""Requests to the API server."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator, Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any
+from urllib.parse import urlencode
+
+import aiohttp
+import orjson
+import tenacity
+from yarl import URL
+
+from restow.kube import errors
+from restow.kube.login import Login, Target
+from restow.kube.retries import PATIENCE_SECONDS, retrying
+from restow.kube.session import open_session
+from restow.model.ownership import MANAGER
+from restow.model.values import Json
+
+JSON = "application/json"
+METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+# Aggregated APIs may not know the metadata form, hence the second choice.
+METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
+
+# The server gives up on a request after 60 seconds, with a better message than ours.
+_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=70)
+_LONGEST_LINE = 16 << 20
+
+Params = Mapping[str, str | int]
+
+
+class Api:
+    def __init__(self, login: Login, session: aiohttp.ClientSession) -> None:
+        self.login = login
+        self.retries: Counter[str] = Counter()  # by the name of the error
+        self._session = session
+        self._date: tuple[str, float] | None = None
+
+    def now(self) -> float:
+        """The server's clock, at most a second behind. Our own may be anywhere."""
+        if self._date is None:
+            return time.time()
+        header, received = self._date
+        return parsedate_to_datetime(header).timestamp() + time.monotonic() - received
+
+    async def get(
+        self,
+        path: str,
+        params: Params | None = None,
+        *,
+        accept: str = JSON,
+        patience: float = PATIENCE_SECONDS,
+    ) -> Json:
+        return await self._request("GET", path, params, None, {"Accept": accept}, patience)
+
+    async def create(self, path: str, body: Json, *, dry_run: bool = False) -> Json:
+        headers = {"Content-Type": JSON}
+        return await self._request("POST", path, _write_params(dry_run), body, headers, PATIENCE_SECONDS)
+
+    async def patch(
+        self,
+        path: str,
+        body: Json | list[Json],
+        *,
+        dry_run: bool = False,
+        accept: str = JSON,
+        patience: float = PATIENCE_SECONDS,
+    ) -> Json:
+        """A merge patch, or a JSON patch if `body` is a list."""
+        kind = "json" if isinstance(body, list) else "merge"
+        headers = {"Content-Type": f"application/{kind}-patch+json", "Accept": accept}
+        return await self._request("PATCH", path, _write_params(dry_run), body, headers, patience)
+
+    async def read_at_most(self, path: str, params: Params, *, accept: str, max_bytes: float) -> bytearray:
+        """One try, given up as soon as the reply outgrows `max_bytes`."""
+        body = bytearray()
+        with self._connection_errors():
+            async with await self._send("GET", path, params, None, {"Accept": accept}) as response:
+                async for chunk in response.content.iter_any():
+                    body += chunk
+                    if len(body) > max_bytes:
+                        raise errors.TooLarge(f"The reply to GET {path} is too large.")
+        return body
+
+    @contextlib.asynccontextmanager
+    async def lines(self, path: str, params: Params | None = None) -> AsyncIterator[AsyncIterator[bytes]]:
+        """One try at a reply that is read line by line: a watch, or metrics."""
+
+        async def read(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+            with self._connection_errors():
+                while line := await response.content.readline(max_line_length=_LONGEST_LINE):
+                    yield line
+
+        with self._connection_errors():
+            response = await self._send("GET", path, params, None, {})
+        async with response:
+            yield read(response)
+
+    @contextlib.asynccontextmanager
+    async def reconnected(self) -> AsyncIterator["Api"]:
+        """A client on a new connection, which a load balancer may send to another API server."""
+        async with open_session(self.login) as session:
+            yield Api(self.login, session)
+
+    def count_retry(self, state: tenacity.RetryCallState) -> None:
+        if state.outcome:
+            self.retries[type(state.outcome.exception()).__name__] += 1
+
+    async def _request(
+        self,
+        method: str,
+        path: str,
+        params: Params | None,
+        body: Any,
+        headers: dict[str, str],
+        patience: float,
+    ) -> Json:
+        data = None if body is None else orjson.dumps(body)
+
+        async def once() -> Json:
+            with self._connection_errors():
+                response = await self._send(method, path, params, data, headers)
+                reply: Json = orjson.loads(await response.read())
+                return reply
+
+        if not patience:
+            return await once()
+        return await retrying(once, patience=patience, before_retry=self.count_retry)
+
+    async def _send(
+        self, method: str, path: str, params: Params | None, data: bytes | None, headers: dict[str, str]
+    ) -> aiohttp.ClientResponse:
+        query = f"?{urlencode(params)}" if params else ""
+        url = URL(f"{self.login.server}{path}{query}", encoded=True)
+        response = await self._session.request(
+            method, url, data=data, headers=headers, timeout=_TIMEOUT, allow_redirects=False
+        )
+        if date := response.headers.get("Date"):
+            self._date = date, time.monotonic()
+        if response.status >= 300:
+            raise errors.error_from(
+                response.status, await response.read(), response.headers, f"{method} {path}"
+            )
+        return response
+
+    @contextlib.contextmanager
+    def _connection_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (aiohttp.ClientError, OSError, orjson.JSONDecodeError) as error:
+            raise errors.Unreachable(
+                f"Cannot reach the API server at {self.login.server}: {str(error) or 'timed out'}. "
+                "Check the network and the kubeconfig's context."
+            ) from error
+
+
+def _write_params(dry_run: bool) -> Params:
+    return {"fieldManager": MANAGER, "dryRun": "All"} if dry_run else {"fieldManager": MANAGER}
+
+
+@contextlib.asynccontextmanager
+async def connect(target: Target) -> AsyncIterator[Api]:
+    """Fails at once when there is no cluster; later requests are more patient."""
+    login = Login(target)
+    await login.start()
+    async with open_session(login) as session:
+        api = Api(login, session)
+        await api.get("/version", patience=1)
+        yield api

@@ -1,0 +1,120 @@
+"""Lists in pages that are bounded by count and by bytes."""
+
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+
+import orjson
+
+from restow.kube import errors
+from restow.kube.client import JSON, METADATA_LIST, Api, Params
+from restow.kube.retries import retrying
+from restow.model.resources import Resource
+from restow.model.values import Json, dig
+
+MOST_ITEMS = 500
+_FIRST_ITEMS = 16  # nothing is known about the objects' size yet
+_WANTED_BYTES = 4 << 20
+_MOST_BYTES = 8 << 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Page:
+    resource: Resource
+    items: list[Json]
+    revision: str
+    token: str  # continues after this page; empty after the last
+    remaining: int
+
+
+class Pager:
+    """Lists one resource through the first of its `views` that can convert each page.
+
+    A continue token names an etcd key, so it carries over from one version to another.
+    """
+
+    def __init__(
+        self,
+        api: Api,
+        views: Sequence[Resource],
+        *,
+        metadata_only: bool = False,
+        namespace: str | None = None,
+        selectors: Params | None = None,
+        most_items: int = MOST_ITEMS,
+    ) -> None:
+        self._api = api
+        self._views = views
+        self._accept = METADATA_LIST if metadata_only else JSON
+        self._namespace = namespace
+        self._selectors = selectors or {}
+        self._most_items = most_items
+        self._limit = min(_FIRST_ITEMS, most_items)
+        self._growth = 32
+
+    async def page(self, token: str = "") -> Page:
+        return await retrying(lambda: self._page(token), before_retry=self._api.count_retry)
+
+    async def _page(self, token: str) -> Page:
+        while True:
+            try:
+                return await self._through_any_view(token)
+            except errors.Expired as error:
+                if not token:
+                    raise
+                # The reply goes on from the same key at a newer revision. Without that, start over.
+                token = dig(error.status, "metadata", "continue") or ""
+            except (errors.TooLarge, errors.ConversionFailed):
+                if not self._shrink():
+                    raise
+            except (errors.WebhookDown, errors.Unavailable) as error:
+                if not isinstance(error, errors.Throttled):
+                    self._shrink()  # a slow webhook makes a long page time out
+                raise
+
+    def _shrink(self) -> bool:
+        was, self._limit, self._growth = self._limit, max(1, self._limit // 4), 2
+        return was > 1
+
+    async def _through_any_view(self, token: str) -> Page:
+        for view in self._views[:-1]:
+            try:
+                return await self._fetch(view, token)
+            except errors.ConversionFailed:
+                continue
+        return await self._fetch(self._views[-1], token)
+
+    async def _fetch(self, view: Resource, token: str) -> Page:
+        params = {**self._selectors, "limit": self._limit} | ({"continue": token} if token else {})
+        max_bytes = _MOST_BYTES if self._limit > 1 else float("inf")
+        path = view.path(self._namespace)
+        body = await self._api.read_at_most(path, params, accept=self._accept, max_bytes=max_bytes)
+        reply = orjson.loads(body)
+        items, metadata = reply.get("items") or [], reply.get("metadata") or {}
+        fitting = len(items) * _WANTED_BYTES // len(body) if items else self._most_items
+        self._limit = max(1, min(self._most_items, self._limit * self._growth, fitting))
+        return Page(
+            resource=view,
+            items=items,
+            revision=metadata.get("resourceVersion", ""),
+            token=metadata.get("continue", ""),
+            remaining=metadata.get("remainingItemCount", 0),
+        )
+
+
+async def objects(
+    api: Api,
+    resource: Resource,
+    *,
+    metadata_only: bool = False,
+    namespace: str | None = None,
+    selectors: Params | None = None,
+) -> AsyncIterator[Json]:
+    """Every object, with one page in memory at a time."""
+    pager = Pager(api, [resource], metadata_only=metadata_only, namespace=namespace, selectors=selectors)
+    token = ""
+    while True:
+        page = await pager.page(token)
+        for item in page.items:
+            yield item
+        if not (token := page.token):
+            return
