@@ -1,0 +1,1 @@
+"""What the end-to-end tests share. Nothing here sees the cluster through the code under test."""

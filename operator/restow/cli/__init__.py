@@ -1,0 +1,4 @@
+"""The command line.
+
+Commands import the engine inside their bodies, so that help and completion stay quick.
+"""

@@ -1,0 +1,47 @@
+"""The `restow` command: finds the subcommand, and turns errors into one line and an exit status."""
+
+import importlib
+import sys
+from typing import Any
+
+import click
+
+from restow import __version__
+from restow.cli.common import Cluster, Exit, cluster_options
+from restow.cli.output import say
+from restow.model.errors import BadInput, RestowError
+
+# Each is `command` in the module of that name, in the order in which a user meets them.
+COMMANDS = (
+    *("status", "check", "migrate", "retire", "repair"),
+    *("operator", "rbac", "webhook", "roundtrip", "demo", "completion"),
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return importlib.import_module(f"restow.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except RestowError as error:
+            from restow.kube.errors import NoCluster
+
+            say(f"restow: {error}", err=True)
+            if isinstance(error, NoCluster):
+                sys.exit(Exit.NO_CLUSTER)
+            sys.exit(Exit.USAGE if isinstance(error, BadInput) else Exit.BLOCKED)
+
+
+@click.group("restow", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="restow")
+@cluster_options
+def main(cluster: Cluster) -> None:
+    """Retire old versions of CRDs without losing data or breaking a client.
+
+    Exit status: 0 done or safe, 1 blocked or unsafe, 2 bad usage, 3 no cluster.
+    """

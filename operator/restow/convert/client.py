@@ -1,0 +1,104 @@
+"""Calling a conversion webhook directly, as the API server would."""
+
+import base64
+import contextlib
+import ssl
+import uuid
+from collections.abc import AsyncIterator
+
+import aiohttp
+import orjson
+
+from restow.model.crd import Crd
+from restow.model.errors import RestowError
+from restow.model.values import Json, dig
+
+_TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=5)  # the API server also waits 30 seconds
+
+
+class WebhookUnreachable(RestowError):
+    pass
+
+
+class WebhookRefused(RestowError):
+    """The message is the webhook's own, and may quote an object's values."""
+
+
+def webhook_url(config: Json) -> str:
+    """A Service's address resolves inside the cluster only."""
+    if service := config.get("service"):
+        host = f"{service['name']}.{service['namespace']}.svc"
+        return f"https://{host}:{service.get('port', 443)}{service.get('path', '')}"
+    return str(config["url"])
+
+
+def webhook_tls(config: Json) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(
+            cadata=base64.b64decode(config.get("caBundle", "")).decode() or None
+        )
+    except (ssl.SSLError, ValueError) as error:
+        raise WebhookUnreachable(f"{webhook_url(config)}: the CRD's caBundle holds no certificate") from error
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # as lenient as the API server
+    return context
+
+
+class WebhookClient:
+    def __init__(self, session: aiohttp.ClientSession, config: Json, review_version: str = "v1") -> None:
+        self.url = webhook_url(config)
+        self._session = session
+        self._config = config
+        self._review_version = review_version
+        self._tls: ssl.SSLContext | None = None
+
+    async def review(self, objects: list[Json], api_version: str) -> tuple[str, Json]:
+        """The UID that was sent, and the reply as it came."""
+        uid = str(uuid.uuid4())
+        review = {
+            "apiVersion": f"apiextensions.k8s.io/{self._review_version}",
+            "kind": "ConversionReview",
+            "request": {"uid": uid, "desiredAPIVersion": api_version, "objects": objects},
+        }
+        self._tls = self._tls or webhook_tls(self._config)
+        try:
+            async with self._session.post(
+                self.url,
+                data=orjson.dumps(review),
+                headers={"Content-Type": "application/json"},
+                ssl=self._tls,
+                timeout=_TIMEOUT,
+                allow_redirects=False,
+            ) as response:
+                body = await response.read()
+        except (aiohttp.ClientError, OSError) as error:
+            raise WebhookUnreachable(f"{self.url}: {str(error) or 'timed out'}") from error
+        if response.status in (401, 403, 404, 502, 503, 504):
+            raise WebhookUnreachable(f"{self.url}: it answered with status {response.status}")
+        if response.status != 200:
+            raise WebhookRefused(f"it answered with status {response.status}")
+        try:
+            return uid, orjson.loads(body)
+        except orjson.JSONDecodeError as error:
+            raise WebhookRefused("its answer is not JSON") from error
+
+    async def convert(self, obj: Json, api_version: str) -> Json:
+        _, reply = await self.review([obj], api_version)
+        converted = dig(reply, "response", "convertedObjects", 0)
+        if dig(reply, "response", "result", "status") != "Success" or not isinstance(converted, dict):
+            raise WebhookRefused(str(dig(reply, "response", "result", "message") or "it returned no object"))
+        # Of the metadata, the API server lets a webhook change only labels and annotations.
+        editable = ("labels", "annotations")
+        metadata = {key: value for key, value in obj["metadata"].items() if key not in editable}
+        metadata |= {key: value for key in editable if (value := dig(converted, "metadata", key))}
+        return converted | {"metadata": metadata}
+
+
+@contextlib.asynccontextmanager
+async def webhook_of(crd: Crd) -> AsyncIterator[WebhookClient | None]:
+    """None under strategy None."""
+    if crd.webhook is None:
+        yield None
+        return
+    versions = dig(crd.spec, "conversion", "webhook", "conversionReviewVersions") or ["v1"]
+    async with aiohttp.ClientSession() as session:
+        yield WebhookClient(session, crd.webhook, "v1" if "v1" in versions else "v1beta1")

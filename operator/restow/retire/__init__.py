@@ -1,0 +1,1 @@
+"""Find out who still uses a version, and stop serving it."""

@@ -1,0 +1,142 @@
+"""etcd and kube-apiserver on loopback, in a temporary folder."""
+
+import contextlib
+import secrets
+import ssl
+import subprocess
+import tempfile
+import urllib.request
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import yaml
+
+from restow.model.values import Json
+from restow.sandbox.binaries import SandboxError, control_plane_binaries, kubernetes_version
+from restow.sandbox.certificates import Authority
+from restow.sandbox.etcd import Etcd
+from restow.sandbox.processes import Process, free_port, isolated_environment
+
+
+class ControlPlane:
+    """Made by `control_plane()`, which also stops everything that it has started."""
+
+    def __init__(self, folder: Path, version: str, stack: contextlib.ExitStack, flags: Sequence[str]) -> None:
+        self.folder = folder
+        self.version = version
+        self.binaries = control_plane_binaries(version)
+        self.authority = Authority(folder)
+        self.token = secrets.token_hex(16)
+        self._stack = stack
+        self._flags = flags
+        self._serving = self.authority.issue("apiserver")
+        self._signing = self.authority.issue("service-accounts")
+        (folder / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
+        self.etcd = self._start_etcd()
+        self.server, self.apiserver = self.start_apiserver()
+        self.kubeconfig = self.write_kubeconfig("admin", {"token": self.token})
+
+    def spawn(
+        self, name: str, command: Sequence[str | Path], env: Mapping[str, str] | None = None
+    ) -> Process:
+        process = Process(command, self.folder / f"{name}.log", env)
+        self._stack.callback(process.kill)  # the data is thrown away, so there is nothing to flush
+        return process
+
+    def _start_etcd(self) -> Etcd:
+        client, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+        command = [
+            str(self.binaries / "etcd"),
+            f"--data-dir={self.folder / 'etcd'}",
+            f"--listen-client-urls={client}",
+            f"--advertise-client-urls={client}",
+            f"--listen-peer-urls={peer}",
+            f"--initial-advertise-peer-urls={peer}",
+            f"--initial-cluster=default={peer}",
+        ]
+        etcd = Etcd(client)
+        self.spawn("etcd", command).wait_until(etcd.revision)
+        return etcd
+
+    def start_apiserver(self) -> tuple[str, Process]:
+        """One more API server on the same etcd. Returns its URL and its process."""
+        port = free_port()
+        command = [
+            str(self.binaries / "kube-apiserver"),
+            f"--etcd-servers={self.etcd.url}",
+            f"--secure-port={port}",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--service-cluster-ip-range=127.1.0.0/24",
+            f"--tls-cert-file={self._serving.certificate}",
+            f"--tls-private-key-file={self._serving.key}",
+            f"--client-ca-file={self.authority.certificate}",
+            f"--token-auth-file={self.folder / 'tokens.csv'}",
+            "--authorization-mode=RBAC",
+            "--service-account-issuer=https://127.0.0.1",
+            f"--service-account-key-file={self._signing.key}",
+            f"--service-account-signing-key-file={self._signing.key}",
+            *self._flags,
+        ]
+        server = f"https://127.0.0.1:{port}"
+        process = self.spawn(f"apiserver-{port}", command)
+        self.wait_ready(server, process)
+        return server, process
+
+    def wait_ready(self, server: str, process: Process) -> None:
+        tls = ssl.create_default_context(cafile=self.authority.certificate)
+        opener = urllib.request.build_opener(
+            urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls)
+        )
+        opener.addheaders = [("Authorization", f"Bearer {self.token}")]
+        for path in ("/readyz", "/api/v1/namespaces/default"):
+            process.wait_until(lambda url=server + path: opener.open(url, timeout=10).close())  # type: ignore[misc]
+
+    def start_controllers(self, *controllers: str, flags: Sequence[str] = ()) -> Process:
+        command = [
+            str(self.binaries / "kube-controller-manager"),
+            f"--kubeconfig={self.kubeconfig}",
+            f"--controllers={','.join(controllers)}",
+            "--leader-elect=false",
+            "--secure-port=0",
+            *flags,
+        ]
+        return self.spawn("controller-manager", command)
+
+    def write_kubeconfig(self, name: str, user: Json, cluster: Json | None = None) -> Path:
+        address = {"server": self.server, "certificate-authority": str(self.authority.certificate)}
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "sandbox",
+            "clusters": [{"name": "sandbox", "cluster": address | (cluster or {})}],
+            "users": [{"name": name, "user": user}],
+            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": name}}],
+        }
+        path = self.folder / f"{name}.kubeconfig"
+        path.write_text(yaml.safe_dump(config))
+        path.chmod(0o600)
+        return path
+
+    def kubectl(self, *arguments: str | Path, stdin: str = "") -> str:
+        flags = [f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.folder / 'kubectl-cache'}"]
+        result = subprocess.run(
+            [self.binaries / "kubectl", *flags, *arguments],
+            input=stdin,
+            env=isolated_environment(),
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        if result.returncode:
+            raise SandboxError(f"kubectl {arguments[0]} failed: {result.stderr.strip()}")
+        return result.stdout
+
+
+@contextlib.contextmanager
+def control_plane(version: str | None = None, *, flags: Sequence[str] = ()) -> Iterator[ControlPlane]:
+    """`flags` go to every API server."""
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="restow-")))
+        yield ControlPlane(folder, version or kubernetes_version(), stack, flags)

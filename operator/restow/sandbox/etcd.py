@@ -1,0 +1,70 @@
+"""The sandbox's etcd, read directly: no API reply tells which version an object is stored in."""
+
+import base64
+import itertools
+import urllib.request
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import orjson
+
+from restow.model.values import Json
+
+_MOST_OPERATIONS = 128  # etcd's limit for one transaction
+
+
+def _encode(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _range(prefix: str) -> Json:
+    return {"key": _encode(prefix.encode()), "range_end": _encode(prefix.encode() + b"\xff")}
+
+
+def prefix_of(crd_name: str) -> str:
+    plural, _, group = crd_name.partition(".")
+    return f"/registry/{group}/{plural}/"
+
+
+class Etcd:
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def call(self, method: str, request: Json) -> Json:
+        with self._opener.open(f"{self.url}/v3/{method}", orjson.dumps(request), timeout=120) as response:
+            reply: Json = orjson.loads(response.read())
+            return reply
+
+    def revision(self) -> int:
+        return int(self.call("kv/range", {"key": _encode(b"/")})["header"]["revision"])
+
+    def items(self, prefix: str) -> Iterator[tuple[str, bytes]]:
+        """Keys, without the prefix, and their values."""
+        request = _range(prefix) | {"limit": 500}
+        while True:
+            reply = self.call("kv/range", request)
+            for item in reply.get("kvs", ()):
+                key = base64.b64decode(item["key"])
+                request["key"] = _encode(key + b"\0")
+                yield key.decode().removeprefix(prefix), base64.b64decode(item["value"])
+            if not reply.get("more"):
+                return
+
+    def versions(self, crd_name: str) -> Counter[str]:
+        """How many of a CRD's objects are stored in each version."""
+        values = (orjson.loads(value) for _, value in self.items(prefix_of(crd_name)))
+        return Counter(value["apiVersion"].rpartition("/")[2] for value in values)
+
+    def put(self, items: Iterable[tuple[str, bytes]], *, batch: int = _MOST_OPERATIONS) -> None:
+        puts = (
+            {"request_put": {"key": _encode(key.encode()), "value": _encode(value)}} for key, value in items
+        )
+        while operations := list(itertools.islice(puts, batch)):
+            self.call("kv/txn", {"success": operations})
+
+    def delete(self, prefix: str) -> None:
+        self.call("kv/deleterange", _range(prefix))
+
+    def compact(self) -> None:
+        self.call("kv/compaction", {"revision": self.revision(), "physical": True})

@@ -1,0 +1,80 @@
+"""Child processes that log to a file, see no ambient cluster, and are stopped by their own id."""
+
+import os
+import random
+import socket
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import tenacity
+
+from restow.sandbox.binaries import SandboxError
+
+_START_SECONDS = 120
+
+
+def free_port() -> int:
+    """Below the range that the kernel hands to outgoing connections, so that none takes it meanwhile."""
+    while True:
+        port = random.SystemRandom().randrange(10000, 32000)
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+            return port
+
+
+def isolated_environment() -> dict[str, str]:
+    ambient = ("KUBE", "ETCD", "HELM_")
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(ambient) and not name.lower().endswith("_proxy")
+    } | {"KUBECONFIG": os.devnull}
+
+
+class Process:
+    def __init__(
+        self, command: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None
+    ) -> None:
+        self.command = command
+        self.log = log
+        self._env = isolated_environment() | dict(env or {})
+        self.start()
+
+    def start(self) -> None:
+        with self.log.open("ab") as output:
+            self.popen = subprocess.Popen(
+                self.command, env=self._env, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            )
+
+    def wait_until(self, ready: Callable[[], object]) -> None:
+        """Poll until `ready` stops raising OSError."""
+        try:
+            tenacity.Retrying(
+                retry=tenacity.retry_if_exception_type(OSError),
+                stop=lambda state: (
+                    self.popen.poll() is not None or (state.seconds_since_start or 0) > _START_SECONDS
+                ),
+                wait=tenacity.wait_fixed(0.1),
+                reraise=True,
+            )(ready)
+        except OSError as error:
+            ending = "\n".join(self.log.read_text(errors="replace").splitlines()[-10:])
+            raise SandboxError(
+                f"{Path(self.command[0]).name} did not start. Its log ends:\n{ending}"
+            ) from error
+
+    def kill(self) -> None:
+        self.popen.kill()
+        self.popen.wait()
+
+    def terminate(self) -> int:
+        """Ask first, as a kubelet does. Returns the exit status."""
+        self.popen.terminate()
+        try:
+            return self.popen.wait(timeout=30)
+        finally:
+            self.kill()
