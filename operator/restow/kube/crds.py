@@ -10,6 +10,13 @@ from restow.model.errors import BadInput, Problem
 from restow.model.resources import CRDS
 
 
+class CrdChanged(Problem):
+    """What was decided from an earlier reading of the CRD no longer holds."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__("CRDChanged", f"{name} changed while restow was working on it. Run it again.")
+
+
 async def find_crd(api: Api, name: str) -> Crd | None:
     try:
         return Crd(await api.get(CRDS.path(name=name)))

@@ -1,5 +1,6 @@
-"""Lists in pages that are bounded by count and by bytes."""
+"""Lists in pages that are bounded by count, by bytes and by time."""
 
+import time
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from restow.model.values import Json, dig
 MOST_ITEMS = 500
 _FIRST_ITEMS = 16  # nothing is known about the objects' size yet
 _WANTED_BYTES = 4 << 20
+_WANTED_SECONDS = 10
 _MOST_BYTES = 8 << 20
 
 
@@ -21,7 +23,9 @@ _MOST_BYTES = 8 << 20
 class Page:
     resource: Resource
     items: list[Json]
+    size: int  # in bytes
     revision: str
+    start: str  # the token that gave this page
     token: str  # continues after this page; empty after the last
     remaining: int
 
@@ -52,7 +56,15 @@ class Pager:
         self._growth = 32
 
     async def page(self, token: str = "") -> Page:
-        return await retrying(lambda: self._page(token), before_retry=self._api.count_retry)
+        # Enough tries to come down from the longest page to a single object, however slow each is.
+        return await retrying(lambda: self._page(token), fewest_tries=6, before_retry=self._api.count_retry)
+
+    async def same_page(self, page: Page, view: Resource) -> list[Json]:
+        """A page's objects through another version, or none if that fails. It saves a read for each."""
+        try:
+            return (await self._fetch(view, page.start, len(page.items))).items if page.items else []
+        except (errors.ApiError, errors.TooLarge, errors.Unreachable):
+            return []
 
     async def _page(self, token: str) -> Page:
         while True:
@@ -78,24 +90,32 @@ class Pager:
     async def _through_any_view(self, token: str) -> Page:
         for view in self._views[:-1]:
             try:
-                return await self._fetch(view, token)
-            except errors.ConversionFailed:
+                return await self._fetch_and_resize(view, token)
+            except (errors.ConversionFailed, errors.WebhookDown):
                 continue
-        return await self._fetch(self._views[-1], token)
+        return await self._fetch_and_resize(self._views[-1], token)
 
-    async def _fetch(self, view: Resource, token: str) -> Page:
-        params = {**self._selectors, "limit": self._limit} | ({"continue": token} if token else {})
-        max_bytes = _MOST_BYTES if self._limit > 1 else float("inf")
+    async def _fetch_and_resize(self, view: Resource, token: str) -> Page:
+        began = time.monotonic()
+        page = await self._fetch(view, token, self._limit)
+        share = max(page.size / _WANTED_BYTES, (time.monotonic() - began) / _WANTED_SECONDS)
+        fitting = int(len(page.items) / share) if page.items else self._most_items
+        self._limit = max(1, min(self._most_items, self._limit * self._growth, fitting))
+        return page
+
+    async def _fetch(self, view: Resource, token: str, limit: int) -> Page:
+        params = {**self._selectors, "limit": limit} | ({"continue": token} if token else {})
+        max_bytes = _MOST_BYTES if limit > 1 else float("inf")
         path = view.path(self._namespace)
         body = await self._api.read_at_most(path, params, accept=self._accept, max_bytes=max_bytes)
         reply = orjson.loads(body)
-        items, metadata = reply.get("items") or [], reply.get("metadata") or {}
-        fitting = len(items) * _WANTED_BYTES // len(body) if items else self._most_items
-        self._limit = max(1, min(self._most_items, self._limit * self._growth, fitting))
+        metadata = reply.get("metadata") or {}
         return Page(
             resource=view,
-            items=items,
+            items=reply.get("items") or [],
+            size=len(body),
             revision=metadata.get("resourceVersion", ""),
+            start=token,
             token=metadata.get("continue", ""),
             remaining=metadata.get("remainingItemCount", 0),
         )

@@ -25,11 +25,12 @@ async def retrying(
     *,
     on: tuple[type[Exception], ...] = TRANSIENT,
     patience: float = PATIENCE_SECONDS,
+    fewest_tries: int = 1,
     before_retry: Callable[[tenacity.RetryCallState], None] | None = None,
 ) -> T:
     async for attempt in tenacity.AsyncRetrying(
         retry=tenacity.retry_if_exception_type(on),
-        stop=tenacity.stop_after_delay(patience),
+        stop=tenacity.stop_after_delay(patience) & tenacity.stop_after_attempt(fewest_tries),
         wait=backoff,
         before_sleep=before_retry,
         reraise=True,

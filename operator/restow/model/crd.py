@@ -40,6 +40,7 @@ class Crd:
         self.uid: str = self.metadata.get("uid", "")
         self.labels: dict[str, str] = self.metadata.get("labels") or {}
         self.annotations: dict[str, str] = self.metadata.get("annotations") or {}
+        self.deleting = "deletionTimestamp" in self.metadata
         self.group: str = self.spec["group"]
         self.kind: str = self.spec["names"]["kind"]
         self.plural: str = self.spec["names"]["plural"]

@@ -17,11 +17,14 @@ class Resource:
     def path(
         self, namespace: str | None = None, name: str | None = None, subresource: str | None = None
     ) -> str:
-        """Every part is escaped: names come from the cluster and from users."""
-        root = ["apis", self.group] if self.group else ["api"]
         scope = ["namespaces", namespace] if namespace else []
-        parts = [*root, self.version, *scope, self.plural, name, subresource]
-        return "/" + "/".join(quote(part, safe="") for part in parts if part)
+        return group_path(self.group, self.version, *scope, self.plural, name, subresource)
+
+
+def group_path(group: str, *parts: str | None) -> str:
+    """Every part is escaped: names come from the cluster and from users."""
+    root = ["apis", group] if group else ["api"]
+    return "/" + "/".join(quote(part, safe="") for part in (*root, *parts) if part)
 
 
 CRDS = Resource("apiextensions.k8s.io", "v1", "customresourcedefinitions")

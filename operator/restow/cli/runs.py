@@ -1,0 +1,120 @@
+"""What `check` and `migrate` share: running the engine over some CRDs, and the report."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from restow.cli.common import Cluster, Exit
+from restow.cli.output import print_json, say
+from restow.model.advice import plural
+from restow.model.errors import Problem
+from restow.model.findings import Notice
+from restow.model.outcome import Outcome
+from restow.model.pacing import byte_bucket, object_bucket
+from restow.model.values import Json, object_name
+
+if TYPE_CHECKING:
+    from restow.kube.client import Api
+
+_MOST_NAMED = 1000
+_MOST_PRINTED = 10
+
+
+def job_settings(*, max_rate: float | None, max_write_rate: int = 0, **settings: Any) -> Json:
+    return settings | {
+        "most_named": _MOST_NAMED,
+        "object_rates": (object_bucket(max_rate),) if max_rate else (),
+        "byte_rate": byte_bucket(max_write_rate) if max_write_rate else None,
+    }
+
+
+def run_on_crds(
+    cluster: Cluster,
+    names: Sequence[str],
+    *,
+    every: bool,
+    from_files: Sequence[str] = (),
+    target: str | None,
+    write: bool,
+    settings: Json,
+    output: str,
+) -> None:
+    from restow.cli.progress import showing_progress
+    from restow.kube.crds import all_crds, find_crd, resolve_names
+    from restow.migrate.job import Job
+    from restow.migrate.oneshot import OneShot
+
+    runs: list[OneShot] = []
+    finished = 0
+    context = ""
+
+    async def work(api: Api) -> None:
+        nonlocal context, finished
+        context = api.login.context
+        job = Job(api=api, **settings)
+        chosen = await resolve_names(api, names)
+        # A CRD that a release adds has nothing to migrate.
+        chosen += [name for name in from_files if await find_crd(api, name)]
+        if every:
+            chosen += [crd.name async for crd in all_crds(api) if crd.stale]
+        for name in dict.fromkeys(chosen):
+            with showing_progress(name) as display:
+                runs.append(OneShot(dataclasses.replace(job, report=display.report), name, target))
+                await runs[-1].run(write=write)
+            finished += 1
+
+    try:
+        cluster.run(work)
+    except Problem as problem:
+        if finished == len(runs):
+            raise
+        runs[-1].outcome.problems.append(Notice(problem.reason, problem.message))
+    outcomes = [run.outcome for run in runs]
+    if output == "json":
+        print_json({"context": context, "crds": [outcome.to_json() for outcome in outcomes]})
+    else:
+        for outcome in outcomes:
+            print_outcome(outcome, write=write)
+        if not outcomes:
+            say("Nothing to migrate.")
+    sys.exit(Exit.OK if all(outcome.ok for outcome in outcomes) else Exit.BLOCKED)
+
+
+def print_outcome(outcome: Outcome, *, write: bool) -> None:
+    tally, move = outcome.tally, f"from {', '.join(outcome.sources)} to {outcome.target}"
+    held = "the storage flag stays where it is" if outcome.before_flip else "storedVersions is not pruned"
+    headline = {
+        "current": f"storedVersions is [{outcome.target}], so there is nothing to migrate",
+        "safe": f"{plural(tally.total, 'object')} can move {move}",
+        "migrated": f"{plural(tally.total, 'object')} moved {move}; storedVersions is [{outcome.target}]",
+        "blocked": f"{tally.blocked:,} of {plural(tally.total, 'object')} cannot move {move}"
+        if tally.blocked
+        else "the run stopped",
+        "unproven": f"the move {move} could not be proven",
+    }[outcome.verdict]
+    ending = f"; {held}." if write and not outcome.ok else "."
+    say(f"{outcome.name}: {outcome.verdict}: {headline}{ending}", colour="green" if outcome.ok else "red")
+    print_details(outcome)
+    if outcome.pruned:
+        for version in outcome.sources:
+            say(f"  When you no longer need to roll back: restow retire {outcome.name} {version}")
+
+
+def print_details(outcome: Outcome) -> None:
+    for problem in outcome.problems:
+        say(f"  {problem.reason}: {problem.message}", colour="red")
+    findings = outcome.advice.findings(outcome.tally)
+    for index, finding in enumerate(findings):
+        say(f"  {finding['reason']}: {finding['message']}")
+        if all(later["command"] != finding["command"] for later in findings[index + 1 :]):
+            say(f"    {finding['command']}", colour="cyan")
+    if names := sorted(object_name(item.namespace, item.name) for item in outcome.tally.named)[
+        :_MOST_PRINTED
+    ]:
+        more = outcome.tally.blocked - len(names)
+        say(f"  Blocked: {', '.join(names)}" + (f" and {more:,} more (see -o json)" if more else ""))
+    for warning in outcome.warnings:
+        say(f"  Warning, {warning.reason}: {warning.message}", colour="yellow")

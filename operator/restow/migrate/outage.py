@@ -1,0 +1,70 @@
+"""Waiting out a webhook or a server that does not answer, and saying so once."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from restow.convert.client import webhook_url
+from restow.kube import errors
+from restow.kube.retries import TRANSIENT, retrying
+from restow.migrate.job import Job
+from restow.migrate.throttle import Throttle
+from restow.model.crd import Crd
+from restow.model.errors import Problem
+from restow.model.findings import Notice
+from restow.model.outcome import Progress, Stage
+
+T = TypeVar("T")
+
+PASSING = (*TRANSIENT, errors.WebhookDown)
+_GATEWAY_TIMEOUT = 504
+
+
+class Outage:
+    def __init__(self, job: Job, crd: Crd, throttle: Throttle, notices: list[Notice]) -> None:
+        self._job = job
+        self._crd = crd
+        self._throttle = throttle
+        self._notices = notices
+        self._said = False
+
+    async def outlast(self, call: Callable[[], Awaitable[T]]) -> T:
+        async def noting() -> T:
+            try:
+                return await call()
+            except PASSING as error:
+                await self.note(error)
+                raise
+
+        try:
+            return await retrying(
+                noting,
+                on=PASSING,
+                patience=self._job.patience,
+                fewest_tries=3,
+                before_retry=self._job.api.count_retry,
+            )
+        except PASSING as error:
+            if message := self._explain(error):
+                raise Problem(
+                    Stage.OUTAGE, f"{message} Bring it back; the migration can then go on."
+                ) from error
+            raise
+
+    async def note(self, error: Exception) -> None:
+        if isinstance(error, errors.Throttled):
+            self._throttle.throttled()
+        elif not self._said and (message := self._explain(error)):
+            self._said = True
+            self._notices.append(Notice(Stage.OUTAGE, message))
+            await self._job.report(Progress(Stage.OUTAGE, message))
+
+    def _explain(self, error: Exception) -> str | None:
+        if not isinstance(error, errors.ApiError):
+            return None
+        down = isinstance(error, errors.WebhookDown)
+        if down and "conversion webhook" not in error.message:
+            return f"An admission webhook is down or slow: {error}."
+        if self._crd.webhook and (down or error.code == _GATEWAY_TIMEOUT):
+            cause = error if down else "the request timed out"
+            return f"The conversion webhook at {webhook_url(self._crd.webhook)} is down or slow: {cause}."
+        return None

@@ -1,0 +1,49 @@
+"""Wait until no write can land in the old version any more.
+
+A request that began before the flip may take 34 seconds and is stored the old way, and each API
+server adopts the flip in its own time.
+"""
+
+import asyncio
+
+import tenacity
+
+from restow.kube.discovery import served_storage_hash
+from restow.migrate.job import Job
+from restow.model.crd import Crd, storage_hash
+from restow.model.durations import format_duration
+from restow.model.errors import Problem
+from restow.model.installers import last_change
+from restow.model.outcome import Progress, Stage
+
+
+async def settle(job: Job, crd: Crd, changed_at: float | None) -> None:
+    """`changed_at` is when the caller itself saw the CRD change, by the server's clock."""
+    began = job.api.now()
+    await await_discovery(job, crd, crd.storage)
+    if not job.settle:
+        return
+    dates = [date for date in (last_change(crd), changed_at) if date is not None]
+    # The clock reads up to a second early, and a record from the future is a wrong one.
+    flipped = min(max(dates, default=began + 1), began + 1)
+    if (wait := flipped + job.settle - job.api.now()) > 0:
+        message = f"Waiting {format_duration(wait)} for writes that began before the storage flag moved."
+        await job.report(Progress(Stage.SETTLING, message))
+        await asyncio.sleep(wait)
+
+
+async def await_discovery(job: Job, crd: Crd, version: str) -> None:
+    """Until the API server shows `version` as the CRD has it: served with this storage, or not at all."""
+    wanted = storage_hash(crd.group, crd.storage, crd.kind) if version in crd.served else None
+    try:
+        await tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_result(lambda shown: shown != wanted),
+            wait=tenacity.wait_exponential(multiplier=0.05, max=2),
+            stop=tenacity.stop_after_delay(max(job.patience, 30)),
+        )(served_storage_hash, job.api, crd, version)
+    except tenacity.RetryError:
+        raise Problem(
+            "NotSettled",
+            f"The API server's discovery does not match {crd.name}. "
+            f"Look at its conditions: kubectl describe crd {crd.name}",
+        ) from None

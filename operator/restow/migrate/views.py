@@ -1,0 +1,46 @@
+"""One object, as each version shows it at one resourceVersion."""
+
+from restow.kube.client import Api
+from restow.model.crd import Crd
+from restow.model.errors import RestowError
+from restow.model.values import Json
+
+
+class ObjectChanged(RestowError):
+    """Someone wrote the object between two reads."""
+
+
+class Views:
+    def __init__(self, api: Api, crd: Crd, namespace: str, name: str) -> None:
+        self.namespace = namespace
+        self.name = name
+        self.read: dict[str, Json] = {}
+        self._api = api
+        self._crd = crd
+
+    @property
+    def metadata(self) -> Json:
+        """Needs one view to have been read."""
+        metadata: Json = next(iter(self.read.values()))["metadata"]
+        return metadata
+
+    def path(self, version: str, subresource: str | None = None) -> str:
+        return self._crd.resource(version).path(self.namespace, self.name, subresource)
+
+    def offer(self, version: str, obj: Json) -> bool:
+        """Keep a view if it is of the same moment as the others."""
+        if self.read and obj["metadata"]["resourceVersion"] != self.metadata["resourceVersion"]:
+            return False
+        self.read[version] = obj
+        return True
+
+    async def through(self, version: str) -> Json:
+        if version not in self.read and not self.offer(
+            version, await self._api.get(self.path(version), patience=0)
+        ):
+            raise ObjectChanged
+        return self.read[version]
+
+    def precondition(self) -> Json:
+        """The empty patch, good only for the object as it was read."""
+        return {"metadata": {"resourceVersion": self.metadata["resourceVersion"]}}

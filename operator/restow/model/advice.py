@@ -1,0 +1,108 @@
+"""Findings in words: the cause, and what to do about it."""
+
+import shlex
+from dataclasses import dataclass
+
+from restow.model.findings import BLOCKING, OTHER_CAUSES, BlockedObject, Group, Notice, Tally
+from restow.model.values import Json
+
+_CAUSES = {
+    "DataLoss": "would lose {subject} in {target}. Any other writer will lose it too; "
+    "keeping the storage flag on {source}, or moving it back, protects it",
+    "InvalidInTarget": "would hold a value of the wrong type for {target} at {subject}",
+    "ConversionFailed": "cannot be converted by the webhook ({subject})",
+    "Rejected": "cannot be written unchanged: {subject}",
+    "NamespaceMissing": "cannot be written, as the namespace {subject} is gone",
+    "AllowedLoss": "{subject} is given up, as allowed",
+    "DefaultDropped": "{subject} is dropped; it only held the old version's default",
+    "ValueAdded": "{target} adds {subject}",
+    "MissingRequired": "{target} requires {subject}, which is missing, so the next edit may be refused",
+    "FailsValidation": "{subject} fails a rule of {target}, so the next edit may be refused",
+    "OwnershipNotMoved": "managedFields still name an old version, as {subject}. "
+    "Retiring the version relabels them; removing it before that breaks server-side apply",
+    "OwnershipLost": "the API server erased managedFields. Apply the object again to restore its owners",
+    "LostToAnotherWriter": "another client wrote or deleted what was blocked on {subject}, "
+    "so that value is gone. Restore it from its source or a backup if it mattered",
+}
+_FIXES = {
+    "DataLoss": "Move the value to a field that {target} has, or accept the loss by allowing the path.",
+    "InvalidInTarget": "Give it the right type through {target}.",
+    "ConversionFailed": "Fix the webhook, or edit or delete the object.",
+    "Rejected": "Fix the object, or exempt restow from the rule.",
+    "NamespaceMissing": "Create the namespace again, then keep or delete the object.",
+}
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@dataclass(frozen=True)
+class Advice:
+    crd: str
+    sources: tuple[str, ...]
+    target: str
+    moves_flag: bool = False
+
+    def _fill(self, template: str, subject: str = "") -> str:
+        source = " or ".join(self.sources) or "the old version"
+        return template.format(subject=subject, source=source, target=self.target)
+
+    def blocked_object(self, blocked: BlockedObject) -> Json:
+        cause = self._fill(_CAUSES[blocked.reason], ", ".join(blocked.paths) or blocked.detail)
+        return {
+            "namespace": blocked.namespace,
+            "name": blocked.name,
+            "reason": blocked.reason,
+            "paths": list(blocked.paths),
+            "message": f"It {cause}. {self._fill(_FIXES[blocked.reason])}",
+        }
+
+    def findings(self, tally: Tally) -> list[Json]:
+        """What blocks objects, one entry for each cause."""
+        groups = [group for group in tally.groups.values() if group.reason in BLOCKING]
+        losses = sorted(g.subject for g in groups if g.reason == "DataLoss" and g.subject != OTHER_CAUSES)
+        return [
+            {
+                "reason": group.reason,
+                "subject": group.subject,
+                "count": group.count,
+                "example": group.example,
+                "message": f"{_objects(group)} {self._fill(_CAUSES[group.reason], group.subject)}. "
+                + self._fill(_FIXES[group.reason]),
+                "command": self._command(group, losses),
+            }
+            for group in sorted(groups, key=lambda group: (-group.count, group.subject))
+        ]
+
+    def warnings(self, tally: Tally) -> list[Notice]:
+        return [
+            Notice(group.reason, f"In {_objects(group)}, {self._fill(_CAUSES[group.reason], group.subject)}.")
+            for _, group in sorted(tally.groups.items())
+            if group.reason not in BLOCKING
+        ]
+
+    def _command(self, group: Group, losses: list[str]) -> str:
+        namespace, _, name = group.example.rpartition("/")
+        plural_name, _, api_group = self.crd.partition(".")
+        example = [
+            f"{plural_name}.{self.target}.{api_group}",
+            name,
+            *(["-n", namespace] if namespace else []),
+        ]
+        if group.reason == "DataLoss":
+            words = ["restow", "migrate", self.crd, *(["--to", self.target] if self.moves_flag else [])]
+            words += ["--backup", "backup", *(word for path in losses for word in ("--allow-loss", path))]
+        elif group.reason == "NamespaceMissing":
+            words = ["kubectl", "create", "namespace", namespace]
+        elif group.reason == "InvalidInTarget":
+            words = ["kubectl", "edit", *example]
+        else:  # shows the server's message in full
+            words = ["kubectl", "patch", *example, "--type=merge", "-p", "{}", "--dry-run=server"]
+        return shlex.join(words)
+
+
+def _objects(group: Group) -> str:
+    if not group.example:
+        return plural(group.count, "object")
+    return f"{plural(group.count, 'object')} ({'such as ' if group.count > 1 else ''}{group.example})"

@@ -1,0 +1,81 @@
+"""Who installs a CRD: their claim on spec.versions, and whether they would revert an edit."""
+
+from restow.model.crd import Crd
+from restow.model.durations import parse_time
+from restow.model.ownership import MANAGER, entries_of, identity, union
+from restow.model.values import Json, dig
+
+_VERSIONS: Json = {"f:spec": {"f:versions": {}}}
+
+
+def _owners(crd: Crd, field: str) -> list[Json]:
+    return [
+        entry for entry in entries_of(crd.raw) if dig(entry, "fieldsV1", "f:spec", f"f:{field}") is not None
+    ]
+
+
+def last_change(crd: Crd) -> float | None:
+    """A time by which the versions and the conversion were as they are, by the server's record."""
+    owners = _owners(crd, "versions")
+    times = [entry.get("time") for entry in owners + _owners(crd, "conversion")]
+    if not owners or None in times:
+        return None
+    return max(parse_time(str(time)) for time in times) + 1  # the record drops fractions of a second
+
+
+def handed_back(crd: Crd, before_edit: Crd | None) -> list[Json] | None:
+    """managedFields in which spec.versions has its earlier owners again; None if restow does not own it.
+
+    The list is atomic, so whoever edits one flag owns all of it, and the installer's next apply conflicts.
+    After a crash the earlier owners are unknown, and whoever owns spec.group is taken for the installer.
+    """
+    ours = next((entry for entry in _owners(crd, "versions") if entry.get("manager") == MANAGER), None)
+    if ours is None:
+        return None
+    earlier = (
+        [e for e in _owners(before_edit, "versions") if e.get("manager") != MANAGER] if before_edit else []
+    )
+    heirs = earlier or [entry for entry in _owners(crd, "group") if entry is not ours]
+    if not heirs:
+        return None
+    entries = {identity(entry): entry for entry in entries_of(crd.raw) if entry is not ours}
+    for heir in heirs:
+        entry: Json = entries.get(identity(heir), heir | {"fieldsV1": {}})
+        # The time of the edit stays on record, because settling dates the flip by it.
+        entries[identity(heir)] = entry | {
+            "fieldsV1": union(entry["fieldsV1"], _VERSIONS),
+            "time": ours["time"],
+        }
+    return list(entries.values())
+
+
+def managed_by(crd: Crd) -> str | None:
+    """The tool that keeps this CRD as its source has it, and where that source is."""
+    marks = crd.labels | crd.annotations
+    managers = {entry.get("manager") for entry in _owners(crd, "versions")}
+    for prefix, kind in (("kustomize", "Kustomization"), ("helm", "HelmRelease")):
+        if name := marks.get(f"{prefix}.toolkit.fluxcd.io/name"):
+            return f"Flux ({kind} {marks.get(f'{prefix}.toolkit.fluxcd.io/namespace', '')}/{name})"
+    if managers & {"kustomize-controller", "helm-controller"}:
+        return "Flux"
+    if tracking := marks.get("argocd.argoproj.io/tracking-id") or marks.get("argocd.argoproj.io/instance"):
+        return f"Argo CD (Application {tracking.partition(':')[0]})"
+    if managers & {"argocd-controller", "argocd-application-controller"}:
+        return "Argo CD"
+    if release := marks.get("meta.helm.sh/release-name"):
+        return f"Helm (release {marks.get('meta.helm.sh/release-namespace', '')}/{release})"
+    if marks.get("app.kubernetes.io/managed-by") == "Helm":
+        return "Helm"
+    olm = (
+        "olm.managed",
+        "operators.coreos.com/",
+        "olm.operatorframework.io/",
+        "operatorframework.io/installed-",
+    )
+    return "OLM (the operator's bundle)" if any(mark.startswith(olm) for mark in marks) else None
+
+
+def change_at_source(crd: Crd, change: str) -> str | None:
+    """Why restow leaves `change` to someone else, if it does."""
+    installer = managed_by(crd)
+    return installer and f"{installer} manages {crd.name} and would revert an edit. At its source, {change}."

@@ -1,0 +1,114 @@
+"""Which proof a migration needs, and what a before and an after say about one object."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from restow.model.crd import Crd
+from restow.model.errors import Problem
+from restow.model.findings import Finding, Notice
+from restow.model.paths import Path, allowed, format_path
+from restow.model.risk import lossy_paths, needs_comparison
+from restow.model.schema import Schema, mistyped, with_defaults
+from restow.model.validation import violations
+from restow.model.values import Json, content, differences, dig, same
+
+# The findings after which an object no longer shows what it showed before.
+AT_RISK = ("DataLoss", "AllowedLoss", "DefaultDropped", "InvalidInTarget")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProofPlan:
+    crd: Crd
+    target: str
+    sources: tuple[str, ...]  # the other versions in which objects may be stored
+    witnesses: tuple[str, ...]  # the sources through which each object is compared
+    allow_loss: tuple[Path, ...]
+    warnings: tuple[Notice, ...]
+
+    @property
+    def before_flip(self) -> bool:
+        return self.crd.storage != self.target
+
+    @property
+    def sees_every_source(self) -> bool:
+        return bool(self.witnesses) and self.witnesses == self.sources
+
+
+def plan_proof(crd: Crd, target: str, allow_loss: Sequence[Path]) -> ProofPlan:
+    crd.require_served_storage(target)
+    sources = tuple(version for version in crd.stored if version != target)
+    served = tuple(version for version in sources if version in crd.served)
+    warnings = [_unserved(crd, version, target, allow_loss) for version in sources if version not in served]
+    compare = crd.webhook or any(needs_comparison(crd.schema(old), crd.schema(target)) for old in served)
+    return ProofPlan(
+        crd=crd,
+        target=target,
+        sources=sources,
+        witnesses=served if compare else (),
+        allow_loss=tuple(allow_loss),
+        warnings=tuple(filter(None, warnings)),
+    )
+
+
+def _unserved(crd: Crd, version: str, target: str, allow_loss: Sequence[Path]) -> Notice | None:
+    if crd.webhook:
+        message = f"{version} is not served, so nothing can be compared with it. The webhook is trusted."
+        return Notice("ConversionTrusted", message)
+    lossy = lossy_paths(crd.schema(version), crd.schema(target))
+    if unallowed := [path for path in lossy if not allowed(allow_loss, path)]:
+        raise Problem(
+            "Unprovable",
+            f"{version} is not served, so restow cannot see whether objects hold {_listed(unallowed)}, which "
+            f"{target} lacks. Allow those paths, or serve it again: "
+            f"restow retire {crd.name} {version} --undo",
+        )
+    if lossy:
+        return Notice("AllowedLoss", f"Whatever {version} held at {_listed(lossy)} is given up, as allowed.")
+    return None
+
+
+def _listed(paths: list[Path], most: int = 10) -> str:
+    more = f" and {len(paths) - most} more" if len(paths) > most else ""
+    return ", ".join(map(format_path, paths[:most])) + more
+
+
+def judge(before: Json, after: Json, old: Schema, allow_loss: Sequence[Path]) -> list[Finding]:
+    """Compare what the `old` version shows of an object with what is left of it."""
+    findings = []
+    for difference in differences(content(before), content(after)):
+        path = difference.path
+        if difference.kind == "added":
+            reason = "ValueAdded"
+        elif difference.kind == "dropped" and _is_default(before, path, old):
+            reason = "DefaultDropped"
+        else:
+            reason = "AllowedLoss" if allowed(allow_loss, path) else "DataLoss"
+        findings.append(Finding(reason, path))
+    return findings
+
+
+def _is_default(obj: Json, path: Path, schema: Schema) -> bool:
+    """A read applies the stored version's defaults, so such a value may never have been in etcd."""
+    node = schema.at(path)
+    return (
+        node is not None
+        and node.default is not None
+        and same(dig(obj, *path), with_defaults(node.default, node))
+    )
+
+
+def wrong_types(stored: Json, new: Schema) -> list[Finding]:
+    """The server would take the write, and erase the object's managedFields."""
+    return [Finding("InvalidInTarget", path) for path in mistyped(stored, new)]
+
+
+def broken_rules(stored: Json, old: Schema, new: Schema) -> list[Finding]:
+    return [
+        Finding("MissingRequired" if violation.rule == "required" else "FailsValidation", violation.path)
+        for violation in violations(stored, old, new)
+    ]
+
+
+def lacks_defaults(view: Json, schema: Schema) -> bool:
+    """A read applies the defaults of the stored version only: one that lacks them is stored in another."""
+    return schema.has_defaults and not same(view, with_defaults(view, schema))
