@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from restow.convert.documents import Document, parse_documents
+from restow.convert.rules import RuleSet, parse_rule_files
 from restow.convert.shapes import crd_faults
 from restow.model.crd import Crd
 from restow.model.errors import BadInput
@@ -36,6 +37,17 @@ def read_crds(paths: Sequence[str]) -> list[Crd]:
             "Name the files that hold the CRDs; helm template prints them only with --include-crds."
         )
     return [crd for crd, _ in found.values()]
+
+
+def read_rules(paths: Sequence[str]) -> dict[tuple[str, str], RuleSet]:
+    """Conversion rules, by group and kind."""
+    documents = [document for path in dict.fromkeys(paths) for document in read_documents(path)]
+    if paths and not documents:
+        raise BadInput(
+            f"There are no rules in {', '.join(map(_label, paths))}. "
+            "A rule file has the keys group, kind, hub and versions."
+        )
+    return parse_rule_files(documents)
 
 
 def read_documents(path: str) -> list[Document]:

@@ -1,0 +1,82 @@
+"""restow webhook"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from restow.cli.common import Cluster, cluster_options
+from restow.cli.logs import configure_logging, log_format_option
+from restow.model.errors import BadInput
+
+if TYPE_CHECKING:
+    from restow.kube.client import Api
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command("webhook")
+@click.option(
+    "--rules", "rule_paths", metavar="PATH", multiple=True, help="A rule file, or a folder of them."
+)
+@click.option(
+    "--crd", "crd_paths", metavar="PATH", multiple=True, help="Read the CRDs from here, not from the cluster."
+)
+@click.option("--tls-cert", type=_FILE, required=True, help="The certificate, in PEM. Reloaded on change.")
+@click.option("--tls-key", type=_FILE, required=True, help="Its key, in PEM.")
+@click.option("--host", default="", help="The address to listen on. Default: all.")
+@click.option("--port", type=click.IntRange(0, 65535), default=9443, show_default=True)
+@click.option(
+    "--max-review-mib", type=click.IntRange(1), default=64, show_default=True, help="Refuse larger requests."
+)
+@log_format_option
+@cluster_options
+def command(
+    cluster: Cluster,
+    rule_paths: tuple[str, ...],
+    crd_paths: tuple[str, ...],
+    tls_cert: Path,
+    tls_key: Path,
+    host: str,
+    port: int,
+    max_review_mib: int,
+    log_format: str | None,
+) -> None:
+    """Serve a lossless conversion webhook from rules.
+
+    It answers at /convert for the kinds in the rule files, and for every CRD that has rules in its
+    annotation restow.dev/conversion.
+    """
+    import uvloop
+
+    from restow.cli.files import read_crds, read_rules
+    from restow.convert.catalog import Catalog
+    from restow.convert.following import follow_crds, wanted_crds
+    from restow.convert.rules import RULES_ANNOTATION
+    from restow.convert.server import Listener, serve
+    from restow.convert.tls import Certificate
+    from restow.kube.tasks import task_group
+
+    configure_logging(log_format)
+    catalog = Catalog(read_rules(rule_paths))
+    if crd_paths:
+        catalog.start(read_crds(crd_paths), ", ".join(crd_paths))
+        if not catalog.conversions:
+            raise BadInput(f"There are no rules. Give --rules, or annotate a CRD with {RULES_ANNOTATION}.")
+    certificate = Certificate(tls_cert, tls_key)
+    listener = Listener(host=host, port=port, certificate=certificate, most_bytes=max_review_mib << 20)
+
+    async def beside_the_cluster(api: Api) -> None:
+        crds, revision = await wanted_crds(api, catalog)
+        catalog.start(crds, "the cluster")
+        async with task_group() as tasks:
+            following = tasks.create_task(follow_crds(api, catalog, revision))
+            await serve(catalog, listener)
+            following.cancel()
+
+    if crd_paths:
+        uvloop.run(serve(catalog, listener))
+    else:
+        cluster.run(beside_the_cluster)

@@ -1,0 +1,73 @@
+"""The annotations in which an object carries what its present version cannot hold.
+
+They are stored in etcd and in backups, so every later release must read format 1.
+"""
+
+import base64
+import zlib
+
+import orjson
+
+from restow.model.schema import RESOURCE_KEYS
+from restow.model.values import Json
+
+KEPT_PREFIX = "kept.restow.dev/"  # followed by the version that owns the values
+MOST_ANNOTATION_BYTES = 256 << 10  # the API server's limit on all keys and values together
+_FORMAT = 1
+_PACKED = "zlib:"
+_MOST_UNPACKED_BYTES = 4 << 20  # more than etcd takes for a whole object
+_SURELY_SHALLOW = 400  # characters
+
+
+class Damaged(ValueError):
+    pass
+
+
+def encode(fields: Json) -> str:
+    # Sorted, so that converting an unchanged object again is no change to the API server.
+    return orjson.dumps({"format": _FORMAT, "fields": fields}, option=orjson.OPT_SORT_KEYS).decode()
+
+
+def decode(text: str) -> Json:
+    try:
+        record = orjson.loads(_unpacked(text) if text.startswith(_PACKED) else text)
+        if len(text) > _SURELY_SHALLOW or text.startswith(_PACKED):
+            orjson.dumps([record])  # it reads deeper values than it can write into the reply
+        fields: Json = record["fields"]
+        if record["format"] == _FORMAT and fields.keys().isdisjoint(RESOURCE_KEYS):
+            return record  # type: ignore[no-any-return]
+    except (ValueError, LookupError, TypeError, AttributeError, zlib.error) as error:
+        raise Damaged from error
+    raise Damaged
+
+
+def is_damaged(text: str) -> bool:
+    try:
+        decode(text)
+    except Damaged:
+        return True
+    return False
+
+
+def _unpacked(text: str) -> bytes:
+    return zlib.decompressobj().decompress(base64.b64decode(text[len(_PACKED) :]), _MOST_UNPACKED_BYTES)
+
+
+def _packed(text: str) -> str:
+    data = text.encode()
+    if text.startswith(_PACKED) or len(data) > _MOST_UNPACKED_BYTES:
+        return text
+    return min(text, _PACKED + base64.b64encode(zlib.compress(data, 9)).decode(), key=len)
+
+
+def fits(annotations: dict[str, str]) -> bool:
+    return len("".join([*annotations, *annotations.values()]).encode()) <= MOST_ANNOTATION_BYTES
+
+
+def squeezed(annotations: dict[str, str], damaged: list[str]) -> dict[str, str]:
+    """As small as can be without losing a value: damaged records go, and the others are compressed."""
+    return {
+        key: _packed(text) if key.startswith(KEPT_PREFIX) else text
+        for key, text in annotations.items()
+        if not key.startswith(KEPT_PREFIX) or not (key in damaged or is_damaged(text))
+    }

@@ -1,0 +1,59 @@
+"""The kinds that a webhook converts, kept in step with their CRDs."""
+
+from collections.abc import Iterable, Mapping
+
+from restow.convert.conversion import Conversion
+from restow.convert.rules import RULES_ANNOTATION, RuleSet, rules_for
+from restow.model.crd import Crd
+from restow.model.errors import BadInput
+from restow.model.values import Json, dig
+
+
+class Catalog:
+    def __init__(self, from_files: Mapping[tuple[str, str], RuleSet]) -> None:
+        self.conversions: dict[tuple[str, str], Conversion] = {}
+        self.errors: dict[str, list[BadInput]] = {}  # by the CRD's name
+        self._from_files = from_files
+
+    def may_want(self, crd: Json) -> bool:
+        """Judged by metadata alone, which is cheap to list."""
+        group = crd["metadata"]["name"].partition(".")[2]
+        return RULES_ANNOTATION in (dig(crd, "metadata", "annotations") or {}) or any(
+            group == known for known, _ in (*self._from_files, *self.conversions)
+        )
+
+    def start(self, crds: Iterable[Crd], source: str) -> None:
+        """Refuses rules that do not fit. Given rule files, it does not stop for another CRD's annotation."""
+        found = {(crd.group, crd.kind): crd for crd in crds}
+        for key, rules in self._from_files.items():
+            if key not in found:
+                raise BadInput(
+                    f"{rules.place}: {source} has no CRD of the kind {rules.kind} in {rules.group}. "
+                    "Check both names, and that the CRD is there."
+                )
+        for key, crd in found.items():
+            errors = self.update(crd)
+            if errors and (key in self._from_files or not self._from_files):
+                raise errors[0]
+
+    def update(self, crd: Crd) -> list[BadInput]:
+        """Always takes the new schemas: the API server prunes by them, so old ones would lose fields.
+
+        If the new rules are faulty the earlier ones stay, less any that no longer fit.
+        """
+        key = crd.group, crd.kind
+        earlier = self.conversions[key].rules if key in self.conversions else None
+        conversion, errors = None, []
+        try:
+            if rules := rules_for(crd, self._from_files.get(key)):
+                conversion = Conversion(crd, rules)
+                errors = conversion.errors
+        except BadInput as error:
+            errors = [error]
+        if conversion and not errors:
+            self.conversions[key] = conversion
+        elif earlier:
+            self.conversions[key] = Conversion(crd, earlier)
+        if errors or key in self.conversions or crd.name in self.errors:
+            self.errors[crd.name] = errors
+        return errors

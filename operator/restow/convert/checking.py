@@ -1,0 +1,153 @@
+"""Whether rules fit a CRD's schemas and each other."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+from restow.convert.rules import Rule, RuleSet
+from restow.convert.scalars import UNREADABLE, holds, parser_for, types_of
+from restow.model.crd import Crd
+from restow.model.errors import BadInput
+from restow.model.paths import Path, Wildcard, covers, format_path
+from restow.model.schema import Schema
+
+_SCALAR = {str, int, float, bool}
+_NUMBER = {int, float}
+# What an action takes and gives. The other actions are these, inverted.
+_TYPES: dict[str, tuple[set[type], set[type]]] = {
+    "split": ({str}, _SCALAR),
+    "toNumber": ({str}, _NUMBER),
+    "toList": (_SCALAR | {dict}, {list}),
+    "mapValues": (_SCALAR, _SCALAR),
+}
+_Side = tuple[str, Schema]
+
+
+def check_rules(rules: RuleSet, crd: Crd) -> tuple[dict[str, list[Rule]], list[BadInput]]:
+    """The usable rules of each version other than the hub, and what is wrong with the rest."""
+    errors = [
+        BadInput(f"{rules.place}: {crd.name} has no version {name}. It has {', '.join(crd.versions)}.")
+        for name in (rules.hub, *rules.versions)
+        if name not in crd.versions
+    ]
+    if rules.hub not in crd.versions:
+        return {}, errors
+    usable: dict[str, list[Rule]] = {name: [] for name in crd.versions if name != rules.hub}
+    hub = rules.hub, crd.schema(rules.hub)
+    for version, accepted in usable.items():
+        for rule in rules.versions.get(version, ()):
+            try:
+                typed = _checked(rule, (version, crd.schema(version)), hub)
+                accepted[:] = _joined(accepted, [*_collections_of(typed), typed])
+            except BadInput as error:
+                errors.append(error)
+    return usable, errors
+
+
+def _checked(rule: Rule, old: _Side, new: _Side) -> Rule:
+    sources = [_schema_at(rule, path, old) for path in rule.sources]
+    targets = [_schema_at(rule, path, new) for path in rule.targets]
+    if rule.action == "rename":
+        _require_common_type(rule, sources[0], targets[0])
+        return rule
+    takes, gives = _TYPES.get(rule.action) or _TYPES[rule.inverse().action][::-1]
+    for paths, schemas, types, (version, _) in (
+        (rule.sources, sources, takes, old),
+        (rule.targets, targets, gives, new),
+    ):
+        for path, schema in zip(paths, schemas, strict=True):
+            if not types & types_of(schema):
+                raise rule.error(f"it cannot work on {format_path(path)}, of type {schema.type} in {version}")
+    if rule.action == "toList":
+        _require_common_type(rule, sources[0], targets[0].items)
+    elif rule.action == "toScalar":
+        _require_common_type(rule, sources[0].items, targets[0])
+    read = parser_for(sources[0])  # a YAML key is always text
+    values = tuple(
+        (_allowed(rule, read(key), key, sources[0], old), _allowed(rule, value, value, targets[0], new))
+        for key, value in rule.values
+    )
+    return dataclasses.replace(rule, values=values)
+
+
+def _schema_at(rule: Rule, path: Path, side: _Side) -> Schema:
+    version, node = side
+    for index, step in enumerate(path):
+        container = list if step is Wildcard.ITEM else dict
+        child = node.child(step)
+        if child is None or container not in types_of(node) or (step is Wildcard.KEY and node.properties):
+            parent = format_path(path[:index]) or "the top level"
+            has = f"has {', '.join(node.properties)}" if node.properties else f"is of type {node.type}"
+            raise rule.error(f"{version} has no {format_path(path)}: {parent} {has}")
+        node = child
+    return node
+
+
+def _require_common_type(rule: Rule, old: Schema, new: Schema) -> None:
+    if not types_of(old) & types_of(new):
+        raise rule.error(
+            f"it would put a value of type {old.type} into a field of type {new.type}. "
+            "Use a rule that converts it, with both from and to"
+        )
+
+
+def _allowed(rule: Rule, value: Any, written: Any, schema: Schema, side: _Side) -> Any:
+    if value is UNREADABLE or not holds(schema)(value):
+        hint = (
+            ". Quote words such as on, off, yes and no" if str(written).lower() in ("true", "false") else ""
+        )
+        raise rule.error(f"{side[0]} does not allow the value {written!r} there{hint}")
+    return value
+
+
+def _collections_of(rule: Rule) -> Iterator[Rule]:
+    """A rule through a list or a map implies that the collection on one side is that on the other."""
+    sides = [
+        [[path[:index] for index, step in enumerate(path) if isinstance(step, Wildcard)] for path in paths]
+        for paths in (rule.sources, rule.targets)
+    ]
+    if any(collections != side[0] for side in sides for collections in side):
+        raise rule.error("its parts must be in the same list or map")
+    for source, target in zip(sides[0][0], sides[1][0], strict=True):
+        yield Rule(name=rule.name, action="within", sources=(source,), targets=(target,))
+
+
+def _joined(accepted: list[Rule], added: list[Rule]) -> list[Rule]:
+    joined = list(accepted)
+    for rule in added:
+        twin = next((other for other in joined if _same_move(rule, other)), None)
+        if twin is None:
+            for other in joined:
+                _require_apart(rule, other)
+            _require_distinct(rule)
+            joined.append(rule)
+        elif rule.action == "rename":
+            joined[joined.index(twin)] = rule
+    return joined
+
+
+def _same_move(one: Rule, other: Rule) -> bool:
+    implied = {one.action, other.action} in ({"within"}, {"within", "rename"})
+    return implied and (one.sources, one.targets) == (other.sources, other.targets)
+
+
+def _require_distinct(rule: Rule) -> None:
+    for paths in (rule.sources, rule.targets):
+        for path in paths:
+            if sum(covers(path, other) for other in paths) > 1:
+                raise rule.error(f"it names {format_path(path)} twice")
+
+
+def _require_apart(rule: Rule, other: Rule) -> None:
+    for verb, ours, theirs in (
+        ("writes", rule.targets, other.targets),
+        ("reads", rule.sources, other.sources),
+    ):
+        for path, taken in ((path, taken) for path in ours for taken in theirs):
+            # Only a rename leaves the inside of a value open to further rules.
+            if (
+                path == taken
+                or (covers(taken, path) and not other.moves_whole)
+                or (covers(path, taken) and not rule.moves_whole)
+            ):
+                raise rule.error(f"it {verb} {format_path(path)}, and so does {other.name}. Keep one of them")

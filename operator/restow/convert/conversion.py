@@ -1,0 +1,132 @@
+"""Converting one kind's objects without loss.
+
+Each step is taken there and back, and whatever does not come back is kept in an annotation.
+So no rule and no schema has to be right for the data to be safe.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from restow.convert import annotation, kept
+from restow.convert.actions import Unfit
+from restow.convert.annotation import KEPT_PREFIX, Damaged
+from restow.convert.checking import check_rules
+from restow.convert.reshaping import Reshaping
+from restow.convert.rules import RuleSet
+from restow.model.crd import Crd
+from restow.model.errors import RestowError
+from restow.model.schema import with_defaults
+from restow.model.values import Json
+
+
+class Inconvertible(RestowError):
+    """The message holds no value of the object."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Step:
+    """To the hub, or from it."""
+
+    source_key: str
+    target_key: str
+    there: Reshaping
+    back: Reshaping
+
+    def take(self, obj: Json, annotations: dict[str, str], damaged: list[str]) -> Json:
+        """Updates `annotations`, and adds to `damaged` the keys of those that it cannot read."""
+        there, back = self.there, self.back
+        made: list[Unfit] = []
+        converted: Json = there.apply(obj, made)
+        if self.target_key in annotations:
+            try:
+                record = annotation.decode(annotations[self.target_key])
+                converted = kept.restore(converted, record, there.target, there.scaffolds)
+                del annotations[self.target_key]
+            except (Damaged, LookupError, TypeError, AttributeError):
+                damaged.append(self.target_key)
+        if made:
+            converted = there.without_unfit(converted, there.target)
+
+        returned = back.apply(converted, [])
+        if returned != obj:
+            text = self._record(obj, returned, returned)
+            # A default that the API server fills in must not pass for a client's change.
+            if there.target.has_defaults and (made or '"when"' in text):
+                text = self._record(obj, returned, back.apply(with_defaults(converted, there.target), []))
+            annotations[self.source_key] = text
+        elif self.source_key in annotations and not annotation.is_damaged(annotations[self.source_key]):
+            del annotations[self.source_key]  # copied from elsewhere: the object itself is the truth
+        return converted
+
+    def _record(self, obj: Json, returned: Json, defaulted: Json) -> str:
+        return annotation.encode(kept.record(obj, returned, defaulted, self.back.target)["fields"])
+
+
+class Conversion:
+    """Rules that do not fit the CRD are left out, and `errors` says why."""
+
+    def __init__(self, crd: Crd, rules: RuleSet) -> None:
+        self.crd = crd
+        self.rules = rules
+        usable, self.errors = check_rules(rules, crd)
+        up: dict[str, list[_Step]] = {rules.hub: []}
+        down: dict[str, list[_Step]] = {rules.hub: []}
+        for version, listed in usable.items():
+            spoke, hub = crd.schema(version), crd.schema(rules.hub)
+            there = Reshaping(spoke, hub, listed)
+            back = Reshaping(hub, spoke, [rule.inverse() for rule in listed])
+            up[version] = [_Step(KEPT_PREFIX + version, KEPT_PREFIX + rules.hub, there, back)]
+            down[version] = [_Step(KEPT_PREFIX + rules.hub, KEPT_PREFIX + version, back, there)]
+        self._steps = {
+            (crd.api_version(source), crd.api_version(target)): up[source] + down[target]
+            for source in up
+            for target in down
+            if source != target
+        }
+
+    @classmethod
+    def checked(cls, crd: Crd, rules: RuleSet) -> Conversion:
+        conversion = cls(crd, rules)
+        if conversion.errors:
+            raise conversion.errors[0]
+        return conversion
+
+    def convert(self, obj: Json, api_version: str, damaged: list[str]) -> Json:
+        """The result shares unchanged parts with `obj`. `damaged` gains the annotations it ignored."""
+        steps = self._steps.get((obj["apiVersion"], api_version))
+        if steps is None:
+            if obj["apiVersion"] == api_version:
+                return obj
+            raise Inconvertible(
+                f"there is no conversion from {obj['apiVersion']} to {api_version}. The webhook knows "
+                f"the versions {', '.join(self.crd.versions)}, with the hub {self.rules.hub}"
+            )
+        metadata: Any = obj.get("metadata") or {}
+        before = metadata.get("annotations") or {}
+        annotations = before.copy()
+        for step in steps:
+            obj = step.take(obj, annotations, damaged)
+        obj = obj.copy()
+        obj["apiVersion"] = api_version
+        if annotations != before:
+            obj["metadata"] = metadata = metadata.copy()
+            if not annotations:
+                del metadata["annotations"]
+            elif annotation.fits(annotations):
+                metadata["annotations"] = annotations
+            else:
+                metadata["annotations"] = _squeezed(annotations, api_version, damaged)
+        return obj
+
+
+def _squeezed(annotations: dict[str, str], api_version: str, damaged: list[str]) -> dict[str, str]:
+    squeezed = annotation.squeezed(annotations, damaged)
+    if not annotation.fits(squeezed):
+        raise Inconvertible(
+            f"what {api_version} cannot hold does not fit in the 256 KiB that annotations may take, and "
+            "converting would lose it. Shorten the object's annotations or those fields, or give them a "
+            "place in that version"
+        )
+    return squeezed

@@ -1,0 +1,139 @@
+"""What a version loses on a trip to another and back, and how that is put back.
+
+The record is a tree in the terms of the version that owns the values, so it stays good when the rules
+or the hub change. docs/conversion.md specifies it.
+"""
+
+from collections.abc import Set
+from typing import Any
+
+import orjson
+
+from restow.convert.actions import ABSENT
+from restow.convert.items import fingerprint, identifying_keys, identity, match_by_content
+from restow.convert.scalars import types_of
+from restow.model.schema import ANYTHING, Schema, mistyped
+from restow.model.values import Json
+
+_NOTHING: Json = {}
+
+
+def record(value: Any, back: Any, defaulted: Any, schema: Schema) -> Json:
+    """What turns `back` into `value`. `defaulted` is `back` after the other version's defaults."""
+    kind = type(value)
+    if kind is dict and (type(back) is dict or (back is ABSENT and type(defaulted) is dict)):
+        fields = _record_fields(value, back if type(back) is dict else _NOTHING, defaulted, schema)
+        return {"fields": fields} if back is not ABSENT else {"fields": fields, "create": True}
+    if kind is list and type(back) is list and len(value) == len(back):
+        return _record_items(value, back, defaulted, schema)
+    node = {} if value is ABSENT else {"value": value}
+    if back is not ABSENT or defaulted is not ABSENT:
+        node["when"] = [_state(back)] if back == defaulted else [_state(back), _state(defaulted)]
+    return node
+
+
+def _record_fields(value: Json, back: Json, defaulted: Any, schema: Schema) -> Json:
+    if type(defaulted) is not dict:
+        defaulted = back
+    fields, missing = {}, 0
+    for key, item in value.items():
+        if key not in back:
+            missing += 1
+            if key in defaulted:
+                fields[key] = record(item, ABSENT, defaulted[key], schema.child(key) or ANYTHING)
+            else:
+                fields[key] = {"value": item}
+        elif (other := back[key]) is not item and other != item:
+            fields[key] = record(item, other, defaulted.get(key, ABSENT), schema.child(key) or ANYTHING)
+    if len(back) + missing > len(value):
+        for key in back.keys() - value.keys():
+            fields[key] = record(ABSENT, back[key], defaulted.get(key, ABSENT), ANYTHING)
+    return fields
+
+
+def _record_items(value: list[Any], back: list[Any], defaulted: Any, schema: Schema) -> Json:
+    if type(defaulted) is not list or len(defaulted) != len(back):
+        defaulted = back
+    keys = identifying_keys(back, schema)
+    items = []
+    for index, item in enumerate(value):
+        if item != back[index]:
+            node = record(item, back[index], defaulted[index], schema.items)
+            node["at"] = identity(back[index], keys) if keys else index
+            items.append(node)
+    return {"items": items, "keys": keys} if keys else {"items": items, "sums": list(map(fingerprint, back))}
+
+
+def _state(value: Any) -> list[Any]:
+    return [] if value is ABSENT else [value]
+
+
+def restore(value: Any, node: Json, schema: Schema, scaffolds: Set[Schema]) -> Any:
+    """`value` with what was kept, wherever the client has left alone what that came from.
+
+    Users can edit the record. One of the wrong shape raises LookupError, TypeError or AttributeError.
+    """
+    if "fields" in node:
+        if type(value) is dict:
+            return _restore_fields(value, node["fields"], schema, scaffolds)
+        # Otherwise a client removed the mapping, and what was in it goes too.
+        if value is ABSENT and dict in types_of(schema) and (node.get("create") or schema in scaffolds):
+            fields = _restore_fields({}, node["fields"], schema, scaffolds)
+            return fields if fields or node.get("create") else ABSENT
+        return value
+    if "items" in node:
+        return _restore_items(value, node, schema, scaffolds) if type(value) is list else value
+    kept = node.get("value", ABSENT)
+    if kept is not ABSENT and not _well_typed(kept, schema):
+        return value  # typed clients would fail on every list that holds this object
+    if "when" not in node:
+        return _merged(value, kept)
+    if _canonical(_state(value)) in map(_canonical, node["when"]):
+        return kept
+    return _merged(value, kept) if [] in node["when"] else value
+
+
+def _restore_fields(value: Json, fields: Json, schema: Schema, scaffolds: Set[Schema]) -> Json:
+    result = value.copy()
+    for key, node in fields.items():
+        restored = restore(value.get(key, ABSENT), node, schema.child(key) or ANYTHING, scaffolds)
+        if restored is ABSENT:
+            result.pop(key, None)
+        else:
+            result[key] = restored
+    return result
+
+
+def _restore_items(value: list[Any], node: Json, schema: Schema, scaffolds: Set[Schema]) -> list[Any]:
+    places: dict[Any, int]
+    if keys := node.get("keys"):
+        places = {identity(value[index], keys): index for index in range(len(value) - 1, -1, -1)}
+    else:
+        places = match_by_content(node["sums"], value)
+    result = value.copy()
+    for item in node["items"]:
+        at: Any = tuple(item["at"]) if keys else item["at"]
+        index = places.get(at)
+        if index is not None and (kept := restore(value[index], item, schema.items, scaffolds)) is not ABSENT:
+            result[index] = kept
+    return result
+
+
+def _well_typed(value: Any, schema: Schema) -> bool:
+    kind = type(value)
+    if kind is not dict and kind is not list and kind in types_of(schema):
+        return True
+    return next(mistyped(value, schema), None) is None
+
+
+def _merged(value: Any, kept: Any) -> Any:
+    """What the client has set meanwhile wins, field by field."""
+    if value is ABSENT:
+        return kept
+    if type(value) is dict and type(kept) is dict:
+        return value | {key: _merged(value.get(key, ABSENT), item) for key, item in kept.items()}
+    return value
+
+
+def _canonical(value: Any) -> bytes:
+    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
