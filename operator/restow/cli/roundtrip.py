@@ -1,0 +1,233 @@
+"""restow roundtrip"""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from restow.cli import options
+from restow.cli.common import Cluster, Exit, Parsed, cluster_options, complete_crds, output_option
+from restow.cli.output import print_json, say
+from restow.model.errors import BadInput
+from restow.model.values import Json, dig
+
+if TYPE_CHECKING:
+    from restow.convert.roundtrip.protocol import Review
+    from restow.convert.roundtrip.report import Report
+    from restow.convert.roundtrip.trips import Tolerance
+    from restow.convert.rules import RuleSet
+    from restow.kube.client import Api
+    from restow.model.crd import Crd
+
+_MOST_EXAMPLES = 10  # in text, for each CRD
+_VERDICTS = {
+    "safe": ("nothing was lost", "green"),
+    "unsafe": ("the conversion is not safe", "red"),
+    "unproven": ("the conversion could not be tested", "yellow"),
+}
+
+
+def _parse_url(text: str) -> str:
+    from yarl import URL
+
+    with contextlib.suppress(ValueError):
+        if (url := URL(text)).scheme in ("http", "https") and url.host:
+            return text
+    raise BadInput(f"{text!r} is not a URL. Write it like https://127.0.0.1:9443/convert.")
+
+
+@click.command("roundtrip")
+@click.argument("name", metavar="[CRD]", required=False, shell_complete=complete_crds)
+@click.option(
+    "-f", "--filename", "paths", metavar="PATH", multiple=True, help="CRDs in a file, a folder or -."
+)
+@click.option(
+    "--rules", "rule_paths", metavar="PATH", multiple=True, help="Test these rules, with no server."
+)
+@click.option("--annotated", is_flag=True, help="Test the rules in the CRD's annotation, with no server.")
+@click.option("--url", type=Parsed("url", _parse_url), help="Test the webhook at this address.")
+@click.option(
+    "--ca-file",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Trust this for the webhook. Default: the CRD's caBundle.",
+)
+@click.option("--tls-server-name", metavar="NAME", help="The name in its certificate, if not the URL's.")
+@click.option("--live", is_flag=True, help="Use the cluster's objects. Their values are never printed.")
+@click.option(
+    "--count", type=click.IntRange(1), default=1000, show_default=True, help="Objects for each version."
+)
+@click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same objects.")
+@options.allow_loss
+@click.option("--ignore-empty", is_flag=True, help='Accept losing "", 0, false, null, [] and {}.')
+@click.option("--allow-refusals", is_flag=True, help="Skip objects that the webhook refuses to convert.")
+@output_option
+@cluster_options
+def command(
+    cluster: Cluster,
+    name: str | None,
+    paths: tuple[str, ...],
+    rule_paths: tuple[str, ...],
+    allow_loss: Any,
+    ignore_empty: bool,
+    allow_refusals: bool,
+    output: str,
+    **settings: Any,
+) -> None:
+    """Test a conversion: send objects to every other version and back. Writes nothing.
+
+    It tests the CRD's own webhook, or strategy None, unless --rules, --annotated or --url names another.
+    """
+    import uvloop
+
+    from restow.cli.files import read_crds, read_rules
+    from restow.convert.roundtrip.trips import Tolerance
+    from restow.kube.crds import read_crd, resolve_names
+
+    if not name and not paths:
+        raise click.UsageError("Name a CRD of the cluster, or give files with -f.")
+    if settings["url"] and (rule_paths or settings["annotated"]):
+        raise click.UsageError("Test one conversion at a time: --url, or rules.")
+    tolerance = Tolerance(paths=allow_loss, empty=ignore_empty, refusals=allow_refusals)
+    plan = _Plan(rules=read_rules(rule_paths), tolerance=tolerance, **settings)
+    crds = _named(read_crds(paths), name) if paths else []
+
+    async def test(api: Api | None) -> list[Report]:
+        if api and name and not paths:
+            crds.extend([await read_crd(api, full) for full in await resolve_names(api, [name])])
+        return [await plan.test(crd, api) for crd in plan.chosen(crds)]
+
+    reports = cluster.run(test) if plan.live or not paths else uvloop.run(test(None))
+    documents = [report.to_json() for report in reports]
+    if output == "json":
+        print_json({"seed": None if plan.live else plan.seed, "crds": documents})
+    else:
+        for document in documents:
+            _print(document, None if plan.live else plan.seed)
+    sys.exit(Exit.OK if all(report.verdict == "safe" for report in reports) else Exit.BLOCKED)
+
+
+def _named(crds: list[Crd], name: str | None) -> list[Crd]:
+    chosen = [crd for crd in crds if not name or name.lower() in (crd.name, crd.plural, crd.kind.lower())]
+    if not chosen:
+        raise BadInput(
+            f"The files have no CRD named {name}. They have {', '.join(crd.name for crd in crds)}."
+        )
+    return chosen
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Plan:
+    rules: dict[tuple[str, str], RuleSet]
+    annotated: bool
+    url: str | None
+    ca_file: Path | None
+    tls_server_name: str | None
+    live: bool
+    count: int
+    seed: int
+    tolerance: Tolerance
+
+    def chosen(self, crds: list[Crd]) -> list[Crd]:
+        """Given rules, only the CRDs that have some."""
+        chosen = [crd for crd in crds if self._rules_of(crd) or not (self.rules or self.annotated)]
+        if not chosen:
+            kinds = ", ".join(f"{kind} in {group}" for group, kind in self.rules)
+            raise BadInput(
+                f"There are no rules for {', '.join(f'{crd.kind} in {crd.group}' for crd in crds)}. "
+                + (f"The rules are for {kinds}." if kinds else "Add the annotation restow.dev/conversion.")
+            )
+        return chosen
+
+    def _rules_of(self, crd: Crd) -> RuleSet | None:
+        from restow.convert.rules import rules_for
+
+        from_file = self.rules.get((crd.group, crd.kind))
+        return rules_for(crd, from_file) if from_file or self.annotated else None
+
+    def _conversion(self, crd: Crd) -> tuple[str, contextlib.AbstractAsyncContextManager[Review]]:
+        from restow.convert.client import webhook_url
+        from restow.convert.conversion import Conversion
+        from restow.convert.roundtrip.converters import by_rules, over_http, strategy_none
+
+        if rules := self._rules_of(crd):
+            return "rules", contextlib.nullcontext(by_rules(Conversion.checked(crd, rules)))
+        if not self.url and crd.webhook is None:
+            return "strategy None", contextlib.nullcontext(strategy_none)
+        own = crd.webhook or {}
+        config = {"url": self.url, "caBundle": own.get("caBundle") or ""} if self.url else dict(own)
+        if self.ca_file:
+            config["caBundle"] = base64.b64encode(self.ca_file.read_bytes()).decode()
+        return webhook_url(config), over_http(crd, config, self.tls_server_name)
+
+    async def test(self, crd: Crd, api: Api | None) -> Report:
+        from restow.convert.roundtrip.report import Report
+        from restow.convert.roundtrip.running import Run
+        from restow.convert.roundtrip.trips import Traveller
+        from restow.convert.rules import RULES_ANNOTATION
+        from restow.kube.crds import read_crd
+
+        label, conversion = self._conversion(crd)
+        report = Report(name=crd.name, conversion=label)
+        if len(crd.versions) == 1:
+            report.warn("SingleVersion", "It has only one version, so there is nothing to convert.")
+            return report
+        if label == "strategy None" and dig(crd.annotations, RULES_ANNOTATION):
+            report.warn(
+                "RulesNotInUse", "It has rules, but no webhook runs them. Test them with --annotated."
+            )
+        async with conversion as review:
+            run = Run(Traveller(crd, review, self.tolerance), report)
+            if self.live and api:
+                await run.with_live(api, await read_crd(api, crd.name))
+            else:
+                await run.with_generated(self.count, self.seed)
+        return report
+
+
+def _print(report: Json, seed: int | None) -> None:
+    verdict, colour = _VERDICTS[report["verdict"]]
+    say(f"{report['name']} ({report['conversion']}): {verdict}", colour=colour)
+    for version, tried in report["versions"].items():
+        reach = (
+            f", reaching {tried['fieldsReached']:,} of {tried['fields']:,} fields"
+            if "fields" in tried
+            else ""
+        )
+        say(f"  {version}: {tried['objects']:,} {'live' if seed is None else 'generated'} objects{reach}")
+    for number, finding in enumerate(report["findings"]):
+        _print_finding(finding, with_example=number < _MOST_EXAMPLES)
+    for problem in report["problems"]:
+        say(f"  {problem['reason']}: {problem['message']}", colour="red")
+    for warning in report["warnings"]:
+        say(f"  Note: {warning['message']}", colour="yellow")
+    if seed is not None and len(report["findings"]) > _MOST_EXAMPLES:
+        say("  -o json has an example of each.")
+    if seed is not None and report["verdict"] == "unsafe":
+        say(f"  Repeat this run with --seed {seed}.")
+
+
+def _print_finding(finding: Json, *, with_example: bool) -> None:
+    import orjson
+    import yaml
+
+    route = f"{finding['from']} -> {finding['via']} -> {finding['from']}"
+    what = f"{finding['kind']} {finding['path']}".strip()
+    say(f"  {what}: {route}, in {finding['count']:,} of the objects", colour="red")
+    if "objects" in finding:
+        say(f"      such as {', '.join(finding['objects'])}")
+    elif with_example:
+        lines = yaml.safe_dump(orjson.loads(orjson.dumps(finding["example"])), sort_keys=False).splitlines()
+        if "became" in finding:
+            where = f"is in {finding['via']}" if finding["kind"] == "mistyped" else "comes back as"
+            lines.append(f"# {finding['at']} {where} {orjson.dumps(finding['became']).decode()}")
+        elif "at" in finding:
+            lines.append(f"# {finding['at']} does not come back")
+        else:
+            lines.append(f"# the webhook says: {' '.join(finding['message'].split())}")
+        say("\n".join(f"      {line}" for line in lines))

@@ -1,0 +1,1 @@
+"""Testing a conversion: objects go to another version and back, and must come home whole."""

@@ -1,0 +1,58 @@
+"""The conversions that can be tested, each behind the same protocol."""
+
+import contextlib
+import uuid
+from collections.abc import AsyncIterator
+
+import aiohttp
+import orjson
+
+from restow.convert.client import WebhookClient, WebhookRefused
+from restow.convert.conversion import Conversion
+from restow.convert.review import answer_review
+from restow.convert.roundtrip.protocol import Refusal, Review
+from restow.model.crd import Crd
+from restow.model.values import Json, dig
+
+_HEAD = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview"}
+
+
+async def strategy_none(objects: list[Json], api_version: str) -> tuple[str, Json]:
+    converted = [obj | {"apiVersion": api_version} for obj in objects]
+    response = {"uid": "", "result": {"status": "Success"}, "convertedObjects": converted}
+    return "", _HEAD | {"response": response}
+
+
+def by_rules(conversion: Conversion) -> Review:
+    """Through the very code that `restow webhook` runs."""
+    conversions = {(conversion.crd.group, conversion.crd.kind): conversion}
+
+    async def review(objects: list[Json], api_version: str) -> tuple[str, Json]:
+        request = {"uid": str(uuid.uuid4()), "desiredAPIVersion": api_version, "objects": objects}
+        answer = answer_review(orjson.dumps(_HEAD | {"request": request}), conversions)
+        return str(request["uid"]), orjson.loads(answer.body)
+
+    return review
+
+
+@contextlib.asynccontextmanager
+async def over_http(crd: Crd, config: Json, server_name: str | None) -> AsyncIterator[Review]:
+    """`server_name` is the name to expect in the certificate, if not the URL's."""
+
+    async def named(
+        request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        request.server_hostname = server_name
+        return await send(request)
+
+    versions = dig(crd.spec, "conversion", "webhook", "conversionReviewVersions") or ["v1"]
+    async with aiohttp.ClientSession(middlewares=(named,)) as session:
+        client = WebhookClient(session, config, "v1" if "v1" in versions else "v1beta1")
+
+        async def review(objects: list[Json], api_version: str) -> tuple[str, Json]:
+            try:
+                return await client.review(objects, api_version)
+            except WebhookRefused as error:
+                raise Refusal(str(error)) from error
+
+        yield review

@@ -1,0 +1,177 @@
+"""One CRD's round-trip test, with generated objects or with the cluster's own."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from random import Random
+
+import orjson
+
+from restow.convert.client import WebhookUnreachable
+from restow.convert.roundtrip.generating import Generator
+from restow.convert.roundtrip.protocol import Breach, Refusal
+from restow.convert.roundtrip.report import Finding, Report
+from restow.convert.roundtrip.shrinking import shrink
+from restow.convert.roundtrip.trips import Traveller, Trip
+from restow.convert.roundtrip.validity import cel_rules
+from restow.kube.client import Api
+from restow.kube.paging import objects
+from restow.model.crd import Crd
+from restow.model.schema import with_defaults
+from restow.model.values import Json
+
+_BATCH = 50
+_MIXED = 10  # of each version
+
+
+class Run:
+    def __init__(self, traveller: Traveller, report: Report) -> None:
+        self._traveller = traveller
+        self._crd = traveller.crd
+        self._report = report
+        self._samples: dict[str, list[Json]] = {}
+        self._refused = 0
+
+    async def with_generated(self, count: int, seed: int) -> None:
+        with self._reporting():
+            for version in self._crd.versions:
+                generator = Generator(self._crd, version, seed)
+                stream = generator.objects(count)
+                self._report.versions[version] = {"objects": 0}
+                while batch := list(itertools.islice(stream, _BATCH)):
+                    await self._test(batch, version, live=False)
+                self._describe(version, generator)
+            await self._test_mixed()
+            for finding in self._report.findings.values():
+                await self._shrink(finding)
+
+    async def with_live(self, api: Api, installed: Crd) -> None:
+        """Through the versions in which objects are stored: reading another would count as traffic on it."""
+        served = [version for version in installed.served if version in self._crd.versions]
+        with self._reporting():
+            for version in [version for version in served if version in installed.stored] or served[:1]:
+                self._report.versions[version] = {"objects": 0}
+                batch: list[Json] = []
+                async for obj in objects(api, installed.resource(version)):
+                    batch.append(obj)
+                    if len(batch) == _BATCH:
+                        await self._test(batch, version, live=True)
+                        batch = []
+                await self._test(batch, version, live=True)
+            await self._test_mixed()
+        if not served:
+            self._report.add_problem("NoSharedVersion", "The cluster serves none of these versions.")
+        elif not self._report.problems and not any(self._samples.values()):
+            self._report.warn(
+                "NoObjects", "The cluster has no such objects. Leave out --live to generate some."
+            )
+
+    @contextlib.contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except Breach as breach:
+            self._traveller.protocol_faults.add(str(breach))
+        except WebhookUnreachable as error:
+            self._report.add_problem(
+                "WebhookUnreachable",
+                f"Cannot call {error}. From outside the cluster, run kubectl port-forward and give --url. "
+                "If its certificate is not trusted, give --ca-file.",
+            )
+        for fault in sorted(self._traveller.protocol_faults):
+            self._report.add_problem("Protocol", fault)
+        tried = sum(each["objects"] for each in self._report.versions.values()) * (
+            len(self._crd.versions) - 1
+        )
+        if self._refused and not any(finding.kind == "refused" for finding in self._report.findings.values()):
+            note = self._report.add_problem if self._refused == tried else self._report.warn
+            note("Refused", f"{self._refused:,} of {tried:,} trips were refused, and so prove nothing.")
+
+    async def _test(self, batch: list[Json], source: str, *, live: bool) -> None:
+        self._report.versions[source]["objects"] += len(batch)
+        self._samples.setdefault(source, batch[:_MIXED])
+        for via in self._crd.versions:
+            for trip in await self._traveller.trips(batch, source, via) if via != source else ():
+                self._refused += trip.returned is None
+                for kind, path in trip.faults:
+                    finding = self._report.findings.setdefault(
+                        (source, via, kind, path), Finding(kind=kind, path=path, source=source, via=via)
+                    )
+                    finding.count += 1
+                    if live:
+                        finding.add_name(trip.sent)
+                    elif finding.example is None or _size(trip) < _size(finding.example):
+                        finding.example = trip
+
+    def _describe(self, version: str, generator: Generator) -> None:
+        fields, reached = len(generator.fields), len(generator.fields & generator.reached)
+        self._report.versions[version] |= {"fields": fields, "fieldsReached": reached}
+        if not self._report.versions[version]["objects"]:
+            self._report.add_problem(
+                "Unsatisfiable",
+                f"No object of {version} could be generated: a required field defeats it. Use --live.",
+            )
+        elif reached < fields:
+            self._report.warn(
+                "FieldsNotReached",
+                f"{fields - reached:,} of the {fields:,} fields of {version} got no value. "
+                "Raise --count, or use --live.",
+            )
+        if rules := cel_rules(self._crd.schema(version)):
+            self._report.warn(
+                "CELNotEvaluated",
+                f"The CEL rules of {version} ({rules:,}) were not evaluated, so an object may break them. "
+                "If the webhook rightly refuses such objects, give --allow-refusals.",
+            )
+
+    async def _test_mixed(self) -> None:
+        """A list holds objects stored in any version, and each must convert as it does alone."""
+        for target in self._crd.versions:
+            pairs = [
+                (obj, alone)
+                for version, sample in self._samples.items()
+                if version != target
+                for obj in sample
+                for alone in await self._traveller.each([obj], target)
+                if not isinstance(alone, Refusal)
+            ]
+            ready = [(obj, obj) for obj in self._samples.get(target, ())]
+            if pairs and not await self._converts_together(pairs, target, self._traveller.protocol_faults):
+                self._traveller.protocol_faults.add(
+                    "In a batch of mixed versions, objects do not convert as they do alone. "
+                    "Go by each object's own apiVersion, and carry nothing over from one to the next."
+                )
+            elif pairs and ready and not await self._converts_together(pairs + ready, target, set()):
+                self._report.warn(
+                    "SameVersion",
+                    f"A batch goes wrong if some of its objects are already in {target}. "
+                    "The API server sends no such batch, but other callers may.",
+                )
+
+    async def _converts_together(self, pairs: list[tuple[Json, Json]], target: str, faults: set[str]) -> bool:
+        pairs = list({obj["metadata"]["uid"]: (obj, alone) for obj, alone in pairs}.values())
+        Random(0).shuffle(pairs)
+        try:
+            together = await self._traveller.convert([obj for obj, _ in pairs], target, faults)
+        except (Refusal, Breach):
+            return False
+        return together == [alone for _, alone in pairs]
+
+    async def _shrink(self, finding: Finding) -> None:
+        schema = self._crd.schema(finding.source)
+
+        async def fails(candidate: Json) -> bool:
+            # The API server would put back a default that shrinking has removed.
+            (trip,) = await self._traveller.trips(
+                [with_defaults(candidate, schema)], finding.source, finding.via
+            )
+            if (finding.kind, finding.path) in trip.faults:
+                finding.example = trip
+            return finding.example is trip
+
+        if finding.example:
+            await shrink(finding.example.sent, schema, fails)
+
+
+def _size(trip: Trip) -> int:
+    return len(orjson.dumps(trip.sent))

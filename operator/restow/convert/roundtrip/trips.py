@@ -1,0 +1,123 @@
+"""Taking objects to another version and back, as the API server would when it stores and reads them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from restow.convert.annotation import KEPT_PREFIX
+from restow.convert.roundtrip.protocol import Refusal, Review, converted_objects
+from restow.model.crd import Crd
+from restow.model.paths import Path, Step, Wildcard, allowed
+from restow.model.schema import ANYTHING, Schema, as_stored, mistyped, prune
+from restow.model.values import Json, differences, dig
+
+Kind = Literal["lost", "changed", "mistyped", "refused"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tolerance:
+    paths: Sequence[Path] = ()
+    empty: bool = False
+    refusals: bool = False
+
+
+@dataclass
+class Trip:
+    sent: Json
+    stored: Json | None = None  # in the other version
+    returned: Json | None = None
+    refusal: str = ""
+    # Each fault by its general path, with one place at which it happened.
+    faults: dict[tuple[Kind, Path], Path] = field(default_factory=dict)
+
+
+class Traveller:
+    def __init__(self, crd: Crd, review: Review, tolerance: Tolerance) -> None:
+        self.crd = crd
+        self.protocol_faults: set[str] = set()
+        self._review = review
+        self._tolerance = tolerance
+
+    async def convert(self, objects: list[Json], version: str, faults: set[str]) -> list[Json]:
+        api_version = self.crd.api_version(version)
+        uid, reply = await self._review(objects, api_version)
+        return converted_objects(objects, api_version, uid, reply, faults)
+
+    async def each(self, objects: list[Json], version: str) -> list[Json | Refusal]:
+        """One refused object fails its whole review, so a failed batch is halved down to the cause."""
+        try:
+            return [*await self.convert(objects, version, self.protocol_faults)] if objects else []
+        except Refusal as refusal:
+            if len(objects) == 1:
+                return [refusal]
+        middle = len(objects) // 2
+        results = await self.each(objects[:middle], version) + await self.each(objects[middle:], version)
+        if not any(isinstance(result, Refusal) for result in results):
+            self.protocol_faults.add("A batch was refused although each of its objects converts.")
+        return results
+
+    async def trips(self, objects: list[Json], source: str, via: str) -> list[Trip]:
+        home, away = self.crd.schema(source), self.crd.schema(via)
+        trips = [Trip(obj) for obj in objects]
+        for trip, result in zip(trips, await self.each(objects, via), strict=True):
+            if isinstance(result, Refusal):
+                trip.refusal = str(result)
+            else:
+                trip.stored = as_stored(result, away)
+        arrived = [trip for trip in trips if trip.stored]
+        results = await self.each([trip.stored for trip in arrived if trip.stored], source)
+        for trip, result in zip(arrived, results, strict=True):
+            if isinstance(result, Refusal):
+                trip.refusal = str(result)
+            else:
+                trip.returned = prune(result, home)  # a read applies the defaults of the stored version only
+        for trip in trips:
+            for kind, path, schema in self._faults(trip, home, away):
+                trip.faults.setdefault((kind, _general(path, schema)), path)
+        return trips
+
+    def _faults(self, trip: Trip, home: Schema, away: Schema) -> Iterator[tuple[Kind, Path, Schema]]:
+        if trip.returned is None:
+            if not self._tolerance.refusals:
+                yield "refused", (), home
+            return
+        for difference in differences(trip.sent, trip.returned):
+            if difference.kind == "added":
+                continue
+            for path in _narrowed(trip.sent, difference.path):
+                forgiven = (
+                    self._tolerance.empty and difference.kind == "dropped" and _empty(dig(trip.sent, *path))
+                )
+                if not forgiven and not allowed(self._tolerance.paths, path):
+                    yield "lost" if difference.kind == "dropped" else "changed", path, home
+        for path in mistyped(trip.stored, away):
+            if not allowed(self._tolerance.paths, path):
+                yield "mistyped", path, away
+
+
+def _narrowed(obj: Json, path: Path) -> list[Path]:
+    """Annotations one by one, less those in which restow's webhook keeps values: it rewrites them freely."""
+    if path[:2] != ("metadata", "annotations"):
+        return [path]
+    keys = path[2:] or obj["metadata"]["annotations"]
+    return [(*path[:2], key) for key in keys if not str(key).startswith(KEPT_PREFIX)]
+
+
+def _empty(value: Any) -> bool:
+    return all(map(_empty, value.values())) if isinstance(value, dict) else not value
+
+
+def _general(path: Path, schema: Schema) -> Path:
+    """The same path for any list item and any map key, and no deeper than the schema goes."""
+    if path[:1] == ("metadata",):
+        return path
+    steps: list[Step] = []
+    for step in path:
+        if schema is ANYTHING:
+            break
+        if isinstance(step, int):
+            steps.append(Wildcard.ITEM)
+        else:
+            steps.append(step if step in schema.properties or schema.others is None else Wildcard.KEY)
+        schema = schema.child(step) or ANYTHING
+    return tuple(steps)
