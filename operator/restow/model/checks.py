@@ -1,0 +1,44 @@
+"""What each retirement check says about a version."""
+
+import enum
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+CHECKS = ("Traffic", "Writers", "OwnerReferences", "HelmReleases", "ManagedElsewhere")
+
+_MOST_NAMED = 10
+_SHORTEST_QUIET, _LONGEST_QUIET = 5.0, 8 * 86400.0  # eight days see a weekly job
+
+
+class Result(enum.StrEnum):
+    PASSED = "passed"
+    SKIPPED = "skipped"
+    WATCHING = "watching"  # nothing has been seen yet, and the quiet period is not over
+    FAILED = "failed"
+    UNREADABLE = "unreadable"
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    result: Result
+    message: str = ""
+    responsible: tuple[str, ...] = ()
+
+    @property
+    def holds(self) -> bool:
+        return self.result in (Result.FAILED, Result.UNREADABLE)
+
+
+def quiet_period(window: float) -> float:
+    return max(_SHORTEST_QUIET, min(window, _LONGEST_QUIET))
+
+
+def first_few(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(names)[:_MOST_NAMED])
+
+
+def listed(names: Iterable[str]) -> str:
+    everything = list(names)
+    more = len(everything) - _MOST_NAMED
+    return ", ".join(first_few(everything)) + (f" and {more:,} more" if more > 0 else "")

@@ -1,0 +1,111 @@
+"""Helm releases whose manifest names an old version.
+
+`helm upgrade` first builds every object of the release's current manifest, and fails on one whose
+version is not served.
+"""
+
+import base64
+import shlex
+import zlib
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from restow.convert.documents import parse_documents
+from restow.kube import errors
+from restow.kube.client import Api
+from restow.kube.paging import objects
+from restow.model.checks import Check, Result, first_few, listed
+from restow.model.crd import Crd
+from restow.model.errors import BadInput
+from restow.model.resources import SECRETS, Resource
+from restow.model.values import Json, object_name
+
+_CONFIG_MAPS = Resource("", "v1", "configmaps")
+_RECORDS = {"labelSelector": "owner=helm,name,version,status!=uninstalled"}
+_MOST_BYTES = 128 << 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Release:
+    name: str  # with its namespace
+    resource: Resource  # Helm keeps its records in Secrets, or in ConfigMaps
+    record: Json
+    content: Json  # the decoded record, which holds the release's values
+
+
+async def current_releases(api: Api, unread: list[str]) -> AsyncIterator[Release]:
+    """The revision of each release that an upgrade starts from. One that is damaged goes to `unread`."""
+    for resource in (SECRETS, _CONFIG_MAPS):
+        current: dict[str, Json] = {}
+        async for obj in objects(api, resource, metadata_only=True, selectors=_RECORDS):
+            metadata = obj["metadata"]
+            name = object_name(metadata["namespace"], metadata["labels"]["name"])
+            current[name] = max([current.get(name) or metadata, metadata], key=_precedence)
+        for name, metadata in current.items():
+            try:
+                record = await api.get(resource.path(metadata["namespace"], metadata["name"]))
+                content = _decode(record["data"]["release"], twice=resource is SECRETS)
+            except (errors.NotFound, KeyError, ValueError, zlib.error):
+                unread.append(name)
+            else:
+                yield Release(name=name, resource=resource, record=record, content=content)
+
+
+def _precedence(metadata: Json) -> tuple[bool, int]:
+    labels = metadata["labels"]
+    return labels.get("status") == "deployed", int(labels["version"]) if labels["version"].isdecimal() else 0
+
+
+def _decode(text: str, *, twice: bool) -> Json:
+    packed = base64.b64decode(base64.b64decode(text) if twice else text)
+    content = orjson.loads(zlib.decompressobj(wbits=31).decompress(packed, _MOST_BYTES))
+    if not isinstance(content, dict):
+        raise ValueError("not a release")
+    return content
+
+
+def versions_named(release: Release, crd: Crd) -> set[str]:
+    """Raises BadInput if the manifest does not parse."""
+    manifest = str(release.content.get("manifest") or "")
+    if crd.kind not in manifest:
+        return set()
+    documents = parse_documents(manifest.encode(), release.name)
+    return {version for document in documents for version in _versions_in(document.value, crd)}
+
+
+def _versions_in(value: Any, crd: Crd) -> Iterator[str]:
+    if not isinstance(value, dict):
+        return
+    group, _, version = str(value.get("apiVersion")).rpartition("/")
+    if (group, value.get("kind")) == (crd.group, crd.kind):
+        yield version
+    elif isinstance(value.get("items"), list):
+        for item in value["items"]:
+            yield from _versions_in(item, crd)
+
+
+async def check_helm_releases(api: Api, crd: Crd, version: str) -> Check:
+    naming: list[str] = []
+    unread: list[str] = []
+    async for release in current_releases(api, unread):
+        try:
+            naming += [release.name] if version in versions_named(release, crd) else []
+        except BadInput:  # its message may quote the manifest
+            unread.append(release.name)
+    if naming:
+        message = (
+            f"The current manifest names {version} in these Helm releases: {listed(naming)}. "
+            f"Without {version}, helm upgrade fails. Upgrade them to a chart that uses {crd.storage}, "
+            f"or mend the record: {shlex.join(['restow', 'repair', crd.name, '--helm'])}"
+        )
+        return Check("HelmReleases", Result.FAILED, message, first_few(naming))
+    if unread:
+        message = (
+            f"The records of these Helm releases cannot be read: {listed(unread)}. "
+            "Look at them with helm get manifest, then skip the check HelmReleases."
+        )
+        return Check("HelmReleases", Result.UNREADABLE, message)
+    return Check("HelmReleases", Result.PASSED, f"No Helm release names {version}.")
