@@ -1,0 +1,121 @@
+"""kube-storage-version-migrator's StorageVersionMigration, served for custom resources."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import dataclasses
+from collections.abc import Collection
+
+from restow.controller.sightings import Sighting
+from restow.kube import errors
+from restow.kube.crds import find_crd
+from restow.migrate import steps
+from restow.migrate.job import Job
+from restow.model.automatic import new_migration
+from restow.model.crd import Crd
+from restow.model.durations import format_time
+from restow.model.migration import Migration
+from restow.model.resources import Resource
+from restow.model.status import Phase, Status
+from restow.model.transitions import block
+from restow.model.values import Json, dig
+
+REQUESTS = Resource("migration.k8s.io", "v1alpha1", "storageversionmigrations")
+_FOLLOWING = "Migrating"
+
+
+def crd_named_by(request: Json) -> str:
+    resource = dig(request, "spec", "resource") or {}
+    return f"{resource.get('resource', '')}.{resource.get('group') or 'core'}"
+
+
+def _condition(request: Json, kind: str) -> Json | None:
+    items = dig(request, "status", "conditions") or ()
+    return next((item for item in items if (item["type"], item["status"]) == (kind, "True")), None)
+
+
+def is_pending(request: Json) -> bool:
+    return not (_condition(request, "Succeeded") or _condition(request, "Failed"))
+
+
+@dataclasses.dataclass
+class Requests:
+    """The pending requests for one CRD. A Migration does the work wherever there is a version to leave."""
+
+    _job: Job
+    _name: str
+    _pending: list[Json]
+
+    @classmethod
+    async def read(cls, job: Job, turns: asyncio.Semaphore, name: str, sighting: Sighting) -> Requests:
+        found = []
+        for request in sorted(sighting.requests):
+            with contextlib.suppress(errors.NotFound, errors.NotServed):
+                found.append(await job.api.get(REQUESTS.path(name=request)))
+        return cls(dataclasses.replace(job, turn=lambda: turns), name, list(filter(is_pending, found)))
+
+    def migration_for(self, crd: Crd, taken_names: Collection[str]) -> Json | None:
+        if not any(self._fault(request, crd) is None for request in self._pending):
+            return None
+        return new_migration(crd, taken_names, {}, {"labels": {"restow.dev/requested": "true"}})
+
+    async def accept(self, crd: Crd | None) -> None:
+        for request in list(self._pending):
+            if fault := self._fault(request, crd):
+                await self._set(request, "Failed", *fault)
+            elif crd and crd.stale:
+                await self._set(request, "Running", _FOLLOWING, "See: kubectl get migrations.restow.dev")
+
+    async def answer(self, migration: Migration | None) -> None:
+        crd = await find_crd(self._job.api, self._name) if self._pending else None
+        for request in list(self._pending) if crd else ():
+            assert crd
+            status = migration.status if migration else Status()
+            if not crd.stale and dig(_condition(request, "Running"), "reason") != _FOLLOWING:
+                status = await self._rewrite_all(request, crd)
+            if status.phase is Phase.BLOCKED and not status.pruned_at:
+                await self._set(request, "Failed", status.reason, status.message)
+            elif not crd.stale:
+                await self._set(request, "Succeeded", "Migrated", f"Every object is stored in {crd.storage}.")
+
+    async def _rewrite_all(self, request: Json, crd: Crd) -> Status:
+        """With no version to leave, the request is for a new encryption key, so every object is written."""
+        await self._set(request, "Running", "Rewriting", "Writing every object again.")
+        outcome, status = steps.new_outcome(crd), Status()
+        with steps.recording_problems(outcome):
+            await steps.rewrite_all(self._job, crd, outcome)
+        if not outcome.ok:
+            block(status, outcome)
+        return status
+
+    def _fault(self, request: Json, crd: Crd | None) -> tuple[str, str] | None:
+        if crd is None:
+            return "NotACustomResource", (
+                f"There is no CRD named {self._name}. restow migrates custom resources only; "
+                "for a built-in resource, use Kubernetes' own migrator."
+            )
+        version = dig(request, "spec", "resource", "version")
+        if version and version not in crd.versions:
+            return "VersionNotFound", f"{crd.name} has no version {version}."
+        return None
+
+    async def _set(self, request: Json, kind: str, reason: str, message: str) -> None:
+        if kind != "Running":
+            self._pending.remove(request)
+        elif dig(_condition(request, kind), "reason") == reason:
+            return
+        now = format_time(self._job.api.now())
+        condition = {
+            "type": kind,
+            "status": "True",
+            "reason": reason,
+            "message": message,
+            "lastUpdateTime": now,
+        }
+        request["status"] = {"conditions": [condition]}
+        patch = {"metadata": {"uid": request["metadata"]["uid"]}, "status": request["status"]}
+        with contextlib.suppress(errors.NotFound):
+            await self._job.api.patch(
+                REQUESTS.path(name=request["metadata"]["name"], subresource="status"), patch
+            )

@@ -1,0 +1,97 @@
+"""Kopf's part: watches, signals and the health probe.
+
+Only event handlers are used. Kopf's other kinds leave annotations or finalizers on what they watch,
+and its peering is not leader election.
+"""
+
+import asyncio
+import itertools
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import kopf
+
+from restow.controller.compat import REQUESTS, crd_named_by, is_pending
+from restow.controller.dispatching import Dispatcher
+from restow.kube.login import Login
+from restow.kube.session import open_session
+from restow.model.crd import Crd
+from restow.model.resources import CRDS, MIGRATIONS
+
+# The StorageVersionMigration CRD has this category only where restow was asked to serve it.
+_COMPAT_CATEGORY = "restow"
+
+
+def _registry(
+    login: Login, dispatcher: Dispatcher, stop: Callable[[], Awaitable[None]]
+) -> kopf.OperatorRegistry:
+    registry = kopf.OperatorRegistry()
+
+    @kopf.on.login(registry=registry)
+    async def log_in(**_: Any) -> kopf.AiohttpSession:
+        return kopf.AiohttpSession(server=login.server, aiohttp_session=open_session(login))
+
+    @kopf.on.event(CRDS.group, CRDS.version, CRDS.plural, registry=registry)
+    async def crd_event(event: Any, **_: Any) -> None:
+        dispatcher.saw_crd(Crd(event["object"]), deleted=event["type"] == "DELETED")
+
+    @kopf.on.event(MIGRATIONS.group, MIGRATIONS.version, MIGRATIONS.plural, registry=registry)
+    async def migration_event(event: Any, **_: Any) -> None:
+        dispatcher.saw_migration(event["object"], deleted=event["type"] == "DELETED")
+
+    @kopf.on.event(
+        group=REQUESTS.group,
+        version=REQUESTS.version,
+        plural=REQUESTS.plural,
+        category=_COMPAT_CATEGORY,
+        registry=registry,
+    )
+    async def request_event(event: Any, **_: Any) -> None:
+        request = event["object"]
+        pending = event["type"] != "DELETED" and is_pending(request)
+        dispatcher.saw_request(crd_named_by(request), request["metadata"]["name"], pending=pending)
+
+    @kopf.on.probe(id="leading", registry=registry)
+    async def leading(**_: Any) -> bool:
+        return dispatcher.leading
+
+    @kopf.on.cleanup(registry=registry)
+    async def clean_up(**_: Any) -> None:
+        await stop()
+
+    return registry
+
+
+class _ForEver:
+    def __iter__(self) -> Any:
+        return itertools.chain((0.5, 1, 2), itertools.repeat(4))
+
+
+def _settings() -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    settings.posting.enabled = False
+    settings.networking.error_backoffs = _ForEver()
+    settings.networking.connect_timeout = 10
+    # A CRD can be a megabyte, and ten times that once parsed. These keep few of them in memory.
+    settings.watching.chunk_size = 5
+    settings.queueing.idle_timeout = 0.05
+    return settings
+
+
+async def watch(
+    login: Login,
+    dispatcher: Dispatcher,
+    *,
+    health_url: str | None,
+    stop_flag: asyncio.Event,
+    on_stop: Callable[[], Awaitable[None]],
+) -> None:
+    """Until SIGTERM, SIGINT or `stop_flag`."""
+    await kopf.operator(
+        registry=_registry(login, dispatcher, on_stop),
+        settings=_settings(),
+        standalone=True,
+        clusterwide=True,
+        liveness_endpoint=health_url,
+        stop_flag=stop_flag,
+    )

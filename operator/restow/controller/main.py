@@ -1,0 +1,97 @@
+"""The operator's process: every replica watches, and the one that holds the Lease works."""
+
+import asyncio
+import socket
+import uuid
+
+import prometheus_client
+import structlog
+from yarl import URL
+
+from restow import __version__
+from restow.controller.dispatching import Dispatcher
+from restow.controller.handlers import watch
+from restow.controller.metrics import Metrics
+from restow.controller.reconciling import Reconciler
+from restow.controller.settings import Settings
+from restow.kube import errors
+from restow.kube.client import METADATA_LIST, Api
+from restow.kube.leases import Lease
+from restow.migrate.job import Job
+from restow.model.errors import BadInput, Problem
+from restow.model.pacing import byte_bucket, object_bucket
+from restow.model.resources import CRDS, MIGRATIONS
+
+_INSTALL = "Install the manifests first: kubectl apply -k manifests/"
+
+log = structlog.get_logger()
+
+
+async def operate(api: Api, settings: Settings) -> None:
+    try:
+        for resource in (MIGRATIONS, CRDS):
+            await api.get(resource.path(), {"limit": 1}, accept=METADATA_LIST)
+    except (errors.NotServed, errors.NotFound):
+        raise Problem("NotInstalled", f"The cluster has no Migration resource. {_INSTALL}") from None
+    job = Job(
+        api=api,
+        settle=settings.settle,
+        patience=settings.retry_for,
+        object_rates=(object_bucket(settings.max_rate),) if settings.max_rate else (),
+        byte_rate=byte_bucket(settings.max_write_rate) if settings.max_write_rate else None,
+    )
+    turns = asyncio.Semaphore(settings.parallel)
+    dispatcher = Dispatcher(Reconciler(job=job, policy=settings.policy, turns=turns))
+    health_url = _listen(api, dispatcher, settings)
+    stop_flag = asyncio.Event()
+    leading = asyncio.create_task(_lead(api, dispatcher, settings))
+    leading.add_done_callback(lambda _: stop_flag.set())
+
+    async def stop_leading() -> None:
+        leading.cancel()
+        await asyncio.wait([leading])
+
+    try:
+        await watch(api.login, dispatcher, health_url=health_url, stop_flag=stop_flag, on_stop=stop_leading)
+    finally:
+        await stop_leading()
+    if not leading.cancelled():
+        leading.result()
+    log.info("Stopped.")
+
+
+def _listen(api: Api, dispatcher: Dispatcher, settings: Settings) -> str | None:
+    """Starts the metrics, and returns where the health probe is to be served."""
+    if not settings.listen:
+        return None
+    prometheus_client.REGISTRY.register(Metrics(api, dispatcher))
+    try:
+        prometheus_client.start_http_server(settings.metrics_port, settings.listen)
+    except OSError as error:
+        address = f"{settings.listen} port {settings.metrics_port}"
+        raise BadInput(
+            f"Cannot listen on {address}: {error.strerror}. Change --listen or the port."
+        ) from error
+    return str(URL.build(scheme="http", host=settings.listen, port=settings.health_port, path="/healthz"))
+
+
+async def _lead(api: Api, dispatcher: Dispatcher, settings: Settings) -> None:
+    namespace = settings.namespace or api.login.own_namespace or "restow-system"
+    identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+    lease = Lease(api, namespace, "restow", identity=identity, duration=settings.lease_duration)
+    log.info("Waiting for the Lease.", version=__version__, identity=identity, namespace=namespace)
+    try:
+        while True:
+            await lease.acquire()
+            log.info("Leading.")
+            dispatcher.lead()
+            await lease.keep()
+            await dispatcher.stand_down()
+            log.warning("Could not keep the Lease, so work has stopped until it is back.")
+    except errors.NamespaceMissing:
+        raise Problem(
+            "NotInstalled", f"There is no namespace {namespace} for the Lease. {_INSTALL}"
+        ) from None
+    finally:
+        await dispatcher.stand_down()
+        await lease.release()

@@ -1,0 +1,85 @@
+"""Leader election on a Lease. Only the time that passes here counts, so clocks need not agree."""
+
+import asyncio
+import contextlib
+import math
+import time
+
+from restow.kube import errors
+from restow.kube.client import Api
+from restow.kube.retries import TRANSIENT, retrying
+from restow.model.durations import format_time
+from restow.model.resources import LEASES
+from restow.model.values import Json
+
+_LONGEST_POLL_SECONDS = 2
+
+
+class Lease:
+    def __init__(self, api: Api, namespace: str, name: str, *, identity: str, duration: float) -> None:
+        self._api = api
+        self._namespace = namespace
+        self._name = name
+        self._path = LEASES.path(namespace, name)
+        self._identity = identity
+        self._duration = duration
+        self._renewed = float("-inf")  # when the last renewal that went through was sent
+
+    async def acquire(self) -> None:
+        seen, since = None, time.monotonic()
+        while True:
+            with contextlib.suppress(errors.Conflict, *TRANSIENT):
+                lease = await self._read()
+                spec = lease.get("spec", {})
+                if spec != seen:
+                    seen, since = spec, time.monotonic()
+                lapsed = time.monotonic() - since > spec.get("leaseDurationSeconds", self._duration)
+                if lapsed or spec.get("holderIdentity", "") in ("", self._identity):
+                    transitions = spec.get("leaseTransitions", -1) + 1
+                    return await self._claim(
+                        lease, {"acquireTime": self._now(), "leaseTransitions": transitions}
+                    )
+            await asyncio.sleep(min(_LONGEST_POLL_SECONDS, self._duration / 5))
+
+    async def keep(self) -> None:
+        """Returns once the Lease is lost, or well before another replica may take it."""
+        with contextlib.suppress(TimeoutError, errors.KubeError):
+            while True:
+                async with asyncio.timeout(self._renewed + self._duration * 0.75 - time.monotonic()):
+                    await asyncio.sleep(self._duration / 4)
+                    if not await retrying(self._renew, on=(errors.Conflict, *TRANSIENT)):
+                        return
+
+    async def release(self) -> None:
+        """Lets another replica take over at once."""
+        with contextlib.suppress(TimeoutError, errors.KubeError):
+            async with asyncio.timeout(5):
+                ours = {"op": "test", "path": "/spec/holderIdentity", "value": self._identity}
+                await self._api.patch(self._path, [ours, ours | {"op": "replace", "value": ""}], patience=0)
+
+    async def _renew(self) -> bool:
+        lease = await self._api.get(self._path, patience=0)
+        if lease["spec"].get("holderIdentity") != self._identity:
+            return False
+        await self._claim(lease, {})
+        return True
+
+    async def _read(self) -> Json:
+        try:
+            return await self._api.get(self._path, patience=0)
+        except errors.NotFound:
+            return await self._api.create(LEASES.path(self._namespace), {"metadata": {"name": self._name}})
+
+    async def _claim(self, lease: Json, more: Json) -> None:
+        sent = time.monotonic()
+        spec = {
+            "holderIdentity": self._identity,
+            "leaseDurationSeconds": math.ceil(self._duration),
+            "renewTime": self._now(),
+        }
+        guard = {"resourceVersion": lease["metadata"]["resourceVersion"]}
+        await self._api.patch(self._path, {"metadata": guard, "spec": spec | more}, patience=0)
+        self._renewed = sent
+
+    def _now(self) -> str:
+        return format_time(self._api.now(), "microseconds")

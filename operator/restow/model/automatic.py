@@ -1,0 +1,137 @@
+"""The Migrations that the operator makes by itself."""
+
+import itertools
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+import orjson
+
+from restow.model.crd import Crd
+from restow.model.durations import parse_duration
+from restow.model.errors import BadInput
+from restow.model.findings import Notice
+from restow.model.migration import AUTOMATIC, Migration
+from restow.model.paths import parse_path, split_paths
+from restow.model.resources import MIGRATIONS
+from restow.model.values import Json
+from restow.model.versions import precedes
+
+NEVER = "never"
+_CHOICE = "restow.dev/auto"
+_WINDOW, _ALLOW_LOSS = "restow.dev/rollback-window", "restow.dev/allow-loss"
+# What the CRD's annotations last said, so that a change of theirs can be told from a user's own edit.
+_TAKEN = "restow.dev/taken-from-crd"
+_LONGEST_STEM = 240
+_MOST_PATHS, _LONGEST_PATH = 100, 400  # the Migration's own limits
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    auto: str = "all"
+    window: str = "14d"
+
+    def chooses(self, crd: Crd) -> bool:
+        label = crd.labels.get(_CHOICE)
+        return self.auto != "off" and (label == "true" if self.auto == "opt-in" else label != "false")
+
+
+def settings_of(crd: Crd) -> tuple[str | None, ...]:
+    return crd.labels.get(_CHOICE), crd.annotations.get(_WINDOW), crd.annotations.get(_ALLOW_LOSS)
+
+
+def check_window(text: str) -> str:
+    if text != NEVER:
+        parse_duration(text)
+    return text
+
+
+def _window(crd: Crd, policy: Policy) -> str:
+    return check_window(crd.annotations.get(_WINDOW, policy.window).strip())
+
+
+def _losses(crd: Crd) -> list[str]:
+    paths = list(dict.fromkeys(split_paths(crd.annotations.get(_ALLOW_LOSS, ""))))
+    if len(paths) > _MOST_PATHS or any(len(path) > _LONGEST_PATH for path in paths):
+        raise BadInput(f"It may hold {_MOST_PATHS} paths of {_LONGEST_PATH} characters each.")
+    for path in paths:
+        parse_path(path)
+    return paths
+
+
+def _asked(crd: Crd, policy: Policy) -> tuple[str, list[str], list[Notice]]:
+    """An annotation that cannot be read gets the cautious meaning: keep serving, and lose nothing."""
+    window, losses, faults = NEVER, [], []
+    try:
+        window = _window(crd, policy)
+    except BadInput as error:
+        faults.append(f"Nothing is retired, because of the CRD's annotation {_WINDOW}: {error}")
+    try:
+        losses = _losses(crd)
+    except BadInput as error:
+        faults.append(f"No loss is allowed, because of the CRD's annotation {_ALLOW_LOSS}: {error}")
+    return window, losses, [Notice("InvalidAnnotation", fault[:600]) for fault in faults]
+
+
+def annotation_faults(crd: Crd, policy: Policy) -> list[Notice]:
+    return _asked(crd, policy)[2]
+
+
+def _taken(crd: Crd) -> str:
+    return orjson.dumps(settings_of(crd)[1:]).decode()
+
+
+def _older(crd: Crd, versions: Iterable[str]) -> list[str]:
+    """A rollback retires nothing."""
+    return [item for item in dict.fromkeys(versions) if item in crd.versions and precedes(item, crd.storage)]
+
+
+def new_migration(crd: Crd, taken_names: Collection[str], spec: Json, metadata: Json) -> Json:
+    stem = f"{crd.name}-{crd.storage}"[:_LONGEST_STEM].rstrip(".-")
+    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    return {
+        "apiVersion": MIGRATIONS.api_version,
+        "kind": "Migration",
+        "metadata": {"name": next(name for name in names if name not in taken_names)} | metadata,
+        "spec": {"crd": crd.name} | spec,
+    }
+
+
+def automatic_migration(
+    crd: Crd, policy: Policy, predecessors: Iterable[Migration], taken_names: Collection[str]
+) -> Json:
+    window, losses, _ = _asked(crd, policy)
+    spec: Json = {"storageVersion": crd.storage} | ({"allowLoss": losses} if losses else {})
+    if window != NEVER:
+        pending = [
+            item.version
+            for earlier in predecessors
+            if earlier.status.crd_uid == crd.uid
+            for item in earlier.status.retirements
+            if item.open
+        ]
+        spec |= {"rollbackWindow": window, "retire": _older(crd, [*pending, *crd.stale])}
+    metadata = {"labels": {AUTOMATIC: "true"}, "annotations": {_TAKEN: _taken(crd)}}
+    return new_migration(crd, taken_names, spec, metadata)
+
+
+def follow_annotations(migration: Migration, crd: Crd, policy: Policy) -> Json | None:
+    """The patch that brings an automatic Migration up to a change in its CRD's annotations."""
+    taken = (migration.metadata.get("annotations") or {}).get(_TAKEN)
+    if not migration.automatic or taken in (None, _taken(crd)):
+        return None
+    try:
+        window_was, losses_were = orjson.loads(taken)
+    except (ValueError, TypeError):
+        return None
+    window, losses, _ = _asked(crd, policy)
+    spec: Json = {}
+    if losses_were != crd.annotations.get(_ALLOW_LOSS):
+        spec["allowLoss"] = losses
+    if window_was != crd.annotations.get(_WINDOW):
+        retire = migration.retire or _older(crd, [*migration.status.sources, *crd.stale])
+        spec |= {"retire": []} if window == NEVER else {"rollbackWindow": window, "retire": retire}
+    metadata = {
+        "resourceVersion": migration.metadata["resourceVersion"],
+        "annotations": {_TAKEN: _taken(crd)},
+    }
+    return {"metadata": metadata, "spec": spec}

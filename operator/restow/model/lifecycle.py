@@ -1,0 +1,98 @@
+"""Which of a CRD's Migrations works on it, and what becomes of the others."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from restow.model.crd import Crd
+from restow.model.errors import Problem
+from restow.model.findings import Notice
+from restow.model.migration import Migration
+from restow.model.status import Fate, Phase, may_have_edited
+
+
+@dataclass(kw_only=True)
+class Ruling:
+    active: Migration | None = None
+    superseded: list[tuple[Migration, Notice]] = field(default_factory=list)
+    refused: list[tuple[Migration, Notice]] = field(default_factory=list)
+
+
+def arbitrate(crd: Crd | None, migrations: Sequence[Migration]) -> Ruling:
+    ruling, contenders = Ruling(), []
+    for migration in (item for item in migrations if item.live):
+        if crd is None or crd.deleting:
+            if migration.automatic:
+                ruling.superseded.append((migration, Notice("CRDDeleted", f"{migration.crd} was deleted.")))
+            else:
+                message = f"There is no CRD named {migration.crd}. Install it, or delete this Migration."
+                ruling.refused.append((migration, Notice("CRDNotFound", message)))
+        elif cause := _overtaken(migration, crd):
+            ruling.superseded.append((migration, cause))
+        elif not migration.automatic and not migration.status.crd_uid and (fault := fault_of(migration, crd)):
+            ruling.refused.append((migration, fault))  # a typo must not displace a Migration that works
+        else:
+            contenders.append(migration)
+    if contenders:
+        ruling.active = max(contenders, key=_precedence)
+        cause = Notice("Replaced", f"The Migration {ruling.active.name} has taken over.")
+        ruling.superseded += [(item, cause) for item in contenders if item is not ruling.active]
+    elif crd:
+        ruling.active = next((item for item in migrations if _installer_has_acted(item, crd)), None)
+    return ruling
+
+
+def target_of(migration: Migration, crd: Crd) -> str:
+    """Without spec.storageVersion, that is the storage version when the Migration begins or reopens."""
+    begun = migration.status.target if migration.status.phase is not Phase.COMPLETED else None
+    return migration.storage_version or begun or crd.storage
+
+
+def fault_of(migration: Migration, crd: Crd) -> Notice | None:
+    target = target_of(migration, crd)
+    known = {item.version for item in migration.status.retirements}  # the vendor may have removed those since
+    try:
+        crd.require_served_storage(target)
+        for version in migration.retire:
+            if version not in known and not migration.automatic:
+                crd.require_version(version)
+    except Problem as problem:
+        return Notice(problem.reason, problem.message)
+    if target in migration.retire:
+        return Notice(
+            "RetiresStorageVersion",
+            f"{target} is to be stored, so it cannot be retired. "
+            "Take it out of spec.retire, or set spec.storageVersion to another version.",
+        )
+    return None
+
+
+def _overtaken(migration: Migration, crd: Crd) -> Notice | None:
+    status, target = migration.status, target_of(migration, crd)
+    if status.crd_uid not in ("", crd.uid):
+        return Notice("CRDRecreated", f"{crd.name} was deleted and created again.")
+    if status.target == target:
+        moved = status.flag_moved or may_have_edited(status.moving_generation, crd.revision.generation)
+    else:  # not begun, or edited to name another version
+        moved = migration.automatic and not status.target
+    if moved and crd.storage != target:
+        return Notice("StorageVersionMoved", f"The storage flag has moved from {target} to {crd.storage}.")
+    return None
+
+
+def _precedence(migration: Migration) -> tuple[bool, str, bool, str]:
+    """A user's beats an automatic one, and a newer beats an older. Creation times are whole seconds."""
+    created = migration.metadata["creationTimestamp"]
+    return not migration.automatic, created, not migration.status.crd_uid, migration.name
+
+
+def _installer_has_acted(migration: Migration, crd: Crd) -> bool:
+    """A version that was left to the CRD's installer still needs relabelling once that unserves it."""
+    status = migration.status
+    return (
+        (status.phase, status.crd_uid, status.target) == (Phase.COMPLETED, crd.uid, crd.storage)
+        and not crd.stale
+        and any(
+            item.fate is Fate.LEFT_TO_INSTALLER and item.version not in crd.served
+            for item in status.retirements
+        )
+    )

@@ -1,0 +1,39 @@
+"""A Migration object, read. The API server has validated it and filled in its defaults."""
+
+from restow.model.durations import parse_duration
+from restow.model.paths import parse_path
+from restow.model.status import Phase
+from restow.model.status_json import read_status
+from restow.model.values import Json
+
+AUTOMATIC = "restow.dev/automatic"
+_LONGEST_WINDOW = 36500 * 86400.0  # keeps a deadline inside the calendar
+
+
+class Migration:
+    def __init__(self, raw: Json) -> None:
+        self.raw = raw
+        self.metadata: Json = raw["metadata"]
+        self.spec: Json = raw["spec"]
+        self.name: str = self.metadata["name"]
+        self.generation: int = self.metadata["generation"]
+        self.automatic = (self.metadata.get("labels") or {}).get(AUTOMATIC) == "true"
+        self.crd: str = self.spec["crd"]
+        self.storage_version: str | None = self.spec.get("storageVersion")
+        self.retire: list[str] = self.spec.get("retire") or []
+        self.window = min(parse_duration(self.spec["rollbackWindow"]), _LONGEST_WINDOW)
+        self.allow_loss = tuple(map(parse_path, self.spec.get("allowLoss") or ()))
+        self.skip_checks = frozenset(self.spec.get("skipChecks") or ())
+        self.max_rate: float | None = self.spec.get("maxRate")
+        self.suspend: bool = self.spec.get("suspend", False)
+        self.status = read_status(raw.get("status") or {})
+
+    @property
+    def edited(self) -> bool:
+        return self.status.observed_generation != self.generation
+
+    @property
+    def live(self) -> bool:
+        """An edit reopens a Completed Migration. Nothing reopens a Superseded one."""
+        phase = self.status.phase
+        return phase is not Phase.SUPERSEDED and (phase is not Phase.COMPLETED or self.edited)

@@ -1,0 +1,111 @@
+"""A Migration's status: what people read, and all that a restart needs."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field, replace
+
+from restow.model.checkpoint import Checkpoint
+from restow.model.checks import Check
+from restow.model.findings import Notice
+from restow.model.outcome import Outcome
+from restow.model.traffic import Baseline
+from restow.model.values import Json
+
+# These tell of something that cannot be undone, so a later pass that no longer meets it keeps them.
+_LASTING = ("LostToAnotherWriter", "AllowedLoss", "DefaultDropped", "OwnershipLost", "ConversionTrusted")
+_MOST_WARNINGS = 40
+_MOST_WRITERS = 20
+
+
+class Phase(enum.StrEnum):
+    PENDING = "Pending"
+    MIGRATING = "Migrating"
+    WAITING = "Waiting"
+    BLOCKED = "Blocked"
+    COMPLETED = "Completed"
+    SUPERSEDED = "Superseded"
+
+
+class Fate(enum.StrEnum):
+    PENDING = "Pending"
+    UNSERVED = "Unserved"  # its managedFields entries have yet to be relabelled
+    RETIRED = "Retired"
+    SERVED_AGAIN = "ServedAgain"
+    LEFT_TO_INSTALLER = "ManagedElsewhere"
+    STILL_REFERENCED = "OwnerReferences"  # someone else unserved it first
+
+
+@dataclass(kw_only=True)
+class Retirement:
+    version: str
+    fate: Fate = Fate.PENDING
+    pruned_at: float | None = None
+    after: float | None = None
+    unserving_generation: int | None = None
+    baselines: list[Baseline] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+
+    @property
+    def open(self) -> bool:
+        return self.fate in (Fate.PENDING, Fate.UNSERVED)
+
+
+@dataclass(kw_only=True)
+class Status:
+    phase: Phase = Phase.PENDING
+    reason: str = ""
+    message: str = ""
+    observed_generation: int = -1
+    crd_uid: str = ""  # set once the Migration has begun
+    sources: tuple[str, ...] = ()
+    target: str = ""
+    flag_moved: bool = False
+    moving_generation: int | None = None
+    checkpoint: Checkpoint | None = None
+    pruned_at: float | None = None
+    window: float | None = None  # the one that the deadlines were worked out with
+    retirements: list[Retirement] = field(default_factory=list)
+    total: int = 0
+    done: int = 0
+    blocked_by_reason: dict[str, int] = field(default_factory=dict)
+    blocked_objects: list[Json] = field(default_factory=list)
+    findings: list[Json] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
+    writers: list[str] = field(default_factory=list)
+
+    @property
+    def retire_after(self) -> float | None:
+        """The next deadline, or the last once none is left."""
+        dated = [(item.open, item.after) for item in self.retirements if item.after is not None]
+        upcoming = [after for is_open, after in dated if is_open]
+        return min(upcoming) if upcoming else max((after for _, after in dated), default=None)
+
+    def enter(self, phase: Phase, reason: str, message: str) -> None:
+        self.phase, self.reason, self.message = phase, str(reason), message
+
+    def show_blocked(self, outcome: Outcome) -> None:
+        report = outcome.to_json()
+        self.blocked_by_reason = dict(+outcome.tally.blocked_by_reason)
+        self.blocked_objects, self.findings = report["blockedObjects"], report["findings"]
+
+    def show(self, outcome: Outcome) -> None:
+        """What a pass has found so far."""
+        if self.checkpoint and not outcome.before_flip:
+            outcome = replace(outcome, tally=self.checkpoint.tally)  # a page that was cut short is done again
+        self.show_blocked(outcome)
+        self.total, self.done = outcome.tally.total, outcome.tally.done
+        self.writers = sorted({*self.writers, *outcome.tally.writers})[:_MOST_WRITERS]
+        fresh = outcome.warnings
+        renewed = {warning.reason for warning in fresh}
+        lasting = [item for item in self.warnings if item.reason in _LASTING and item.reason not in renewed]
+        ranked = sorted(lasting + fresh, key=lambda warning: warning.reason not in _LASTING)
+        self.warnings = ranked[:_MOST_WARNINGS]
+
+
+def may_have_edited(intended_at: int | None, generation: int) -> bool:
+    """Whether an edit that the CRD does not show may have been made and reverted.
+
+    The CRD's generation is recorded before the edit, so that even after a crash it is made only once.
+    """
+    return intended_at is not None and generation >= intended_at + 2

@@ -1,0 +1,133 @@
+"""How a Migration's status changes from one step to the next."""
+
+import copy
+import math
+from collections.abc import Sequence
+
+from restow.model.advice import plural
+from restow.model.crd import Crd
+from restow.model.durations import format_time
+from restow.model.lifecycle import target_of
+from restow.model.migration import Migration
+from restow.model.outcome import Outcome
+from restow.model.status import Fate, Phase, Retirement, Status, may_have_edited
+
+
+def begin(migration: Migration, crd: Crd, predecessors: Sequence[Migration]) -> Status:
+    """The status to work from, in line with the spec and with the CRD as they are now."""
+    status, target = migration.status, target_of(migration, crd)
+    known = {item.version: item for item in status.retirements}
+    if not status.crd_uid:
+        known = _inherited(migration, crd, predecessors)
+    if status.target != target:
+        status = Status(crd_uid=crd.uid, target=target, warnings=status.warnings, window=status.window)
+    status.flag_moved = status.flag_moved or crd.storage == target
+    status.retirements = [known.get(version) or Retirement(version=version) for version in migration.retire]
+    if stale := [version for version in crd.stored if version != target]:
+        earlier = () if status.pruned_at else status.sources
+        status.sources, status.pruned_at = tuple(dict.fromkeys([*earlier, *stale])), None
+    status.retirements = [
+        Retirement(version=item.version) if item.version in stale and item.pruned_at else item
+        for item in status.retirements
+    ]
+    for item in status.retirements:
+        if item.fate in (Fate.LEFT_TO_INSTALLER, Fate.STILL_REFERENCED) and status.phase is Phase.COMPLETED:
+            item.fate = Fate.PENDING if item.fate is Fate.LEFT_TO_INSTALLER else Fate.UNSERVED
+        if status.window not in (None, migration.window):
+            item.after = None
+    status.window = migration.window
+    return status
+
+
+def _inherited(migration: Migration, crd: Crd, predecessors: Sequence[Migration]) -> dict[str, Retirement]:
+    """A window that is running goes on. A user's Migration measures it by its own rollbackWindow."""
+    running = {
+        item.version: copy.deepcopy(item)
+        for earlier in predecessors
+        if earlier.status.crd_uid == crd.uid
+        for item in earlier.status.retirements
+        if item.open and item.pruned_at
+    }
+    for item in running.values():
+        item.after = item.after if migration.automatic else None
+    return running
+
+
+def as_recorded(crd: Crd, status: Status) -> Crd:
+    """The CRD with every version that this Migration has not yet seen emptied.
+
+    Someone else's prune may have been premature, so the pass is finished all the same.
+    """
+    unproven = [] if status.pruned_at else [item for item in status.sources if item in crd.versions]
+    stored = list(dict.fromkeys([*unproven, *crd.stored]))
+    return Crd(crd.raw | {"status": crd.raw["status"] | {"storedVersions": stored}})
+
+
+def start_windows(status: Status, now: float) -> None:
+    """For a CRD whose every object is in the storage version."""
+    if status.pruned_at is None:
+        status.pruned_at = math.ceil(now) + 1  # the server's clock is known to a second, and never early
+        status.checkpoint, status.blocked_by_reason, status.done = None, {}, status.total
+        status.blocked_objects, status.findings = [], []
+    for item in status.retirements:
+        item.pruned_at = item.pruned_at or status.pruned_at
+        item.after = item.after or math.ceil(item.pruned_at + (status.window or 0))
+
+
+def block(status: Status, outcome: Outcome) -> None:
+    if outcome.problems:
+        status.enter(Phase.BLOCKED, outcome.problems[0].reason, outcome.problems[0].message)
+        return
+    first, *others = outcome.advice.findings(outcome.tally)
+    more = f" See status.findings for {plural(len(others), 'more cause')}." if others else ""
+    fix = " To allow a path, add it to spec.allowLoss." if first["reason"] == "DataLoss" else ""
+    status.enter(Phase.BLOCKED, first["reason"], first["message"] + fix + more)
+
+
+def note_serving(status: Status, crd: Crd) -> None:
+    """Each version is unserved once. Whoever serves it again has a reason."""
+    for item in status.retirements:
+        was_unserved = item.fate in (Fate.UNSERVED, Fate.RETIRED, Fate.STILL_REFERENCED)
+        if item.version in crd.served:
+            if was_unserved or may_have_edited(item.unserving_generation, crd.revision.generation):
+                item.fate = Fate.SERVED_AGAIN
+        elif item.fate is Fate.PENDING:
+            item.fate = Fate.UNSERVED
+
+
+def conclude(status: Status, crd_name: str, now: float) -> None:
+    """The phase of a migrated CRD, from where its retirements stand."""
+    pending = [item for item in status.retirements if item.open]
+    held = [item for item in pending if (item.after or 0) <= now and _holds(item)]
+    if held:
+        status.enter(Phase.BLOCKED, "VersionInUse", " ".join(map(_holds, held)))
+    elif pending:
+        status.enter(Phase.WAITING, "RollbackWindow", " ".join(_waiting(item, now) for item in pending))
+    elif odd := [item for item in status.retirements if item.fate is not Fate.RETIRED]:
+        status.enter(Phase.COMPLETED, odd[0].fate, " ".join(_unretired(item, crd_name) for item in odd))
+    elif retired := ", ".join(item.version for item in status.retirements):
+        message = (
+            f"Every object is stored in {status.target}. No longer served, and safe to remove: {retired}."
+        )
+        status.enter(Phase.COMPLETED, "Retired", message)
+    else:
+        status.enter(Phase.COMPLETED, "Migrated", f"Every object is stored in {status.target}.")
+
+
+def _holds(item: Retirement) -> str:
+    return " ".join(f"{check.name}: {check.message}" for check in item.checks if check.holds)
+
+
+def _waiting(item: Retirement, now: float) -> str:
+    if item.after and item.after > now:
+        return f"{item.version} stays served until {format_time(item.after)}, so that you can roll back."
+    return " ".join(check.message for check in item.checks if check.name == "Traffic")
+
+
+def _unretired(item: Retirement, crd_name: str) -> str:
+    if item.fate is Fate.SERVED_AGAIN:
+        return (
+            f"Someone serves {item.version} again, and restow leaves it so. "
+            f"To retire it once more: restow retire {crd_name} {item.version}"
+        )
+    return _holds(item)
