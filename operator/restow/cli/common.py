@@ -82,7 +82,7 @@ class Cluster:
 
 
 def cluster_options(command: Command) -> Command:
-    """Adds kubectl's flags, and passes them on as `cluster`. They may also stand before the command's name."""
+    """Adds kubectl's flags, and passes them on as `cluster`. They may also precede the command's name."""
 
     @click.option("--kubeconfig", metavar="FILE", help="Default: KUBECONFIG, then ~/.kube/config.")
     @click.option("--context", metavar="NAME", help="The kubeconfig's context.")

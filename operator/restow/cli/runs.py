@@ -47,32 +47,36 @@ def run_on_crds(
     from restow.migrate.job import Job
     from restow.migrate.oneshot import OneShot
 
+    chosen: list[str] = []
     runs: list[OneShot] = []
-    finished = 0
     context = ""
 
     async def work(api: Api) -> None:
-        nonlocal context, finished
+        nonlocal context
         context = api.login.context
         job = Job(api=api, **settings)
-        chosen = await resolve_names(api, names)
+        api.patience = job.patience
+        found = await resolve_names(api, names)
         # A CRD that a release adds has nothing to migrate.
-        chosen += [name for name in from_files if await find_crd(api, name)]
+        found += [name for name in from_files if await find_crd(api, name)]
         if every:
-            chosen += [crd.name async for crd in all_crds(api) if crd.stale]
-        for name in dict.fromkeys(chosen):
+            found += [crd.name async for crd in all_crds(api) if crd.stale]
+        chosen.extend(dict.fromkeys(found))
+        for name in chosen:
             with showing_progress(name) as display:
                 runs.append(OneShot(dataclasses.replace(job, report=display.report), name, target))
                 await runs[-1].run(write=write)
-            finished += 1
 
+    unstarted = []
     try:
         cluster.run(work)
     except Problem as problem:
-        if finished == len(runs):
+        if not runs:
             raise
-        runs[-1].outcome.problems.append(Notice(problem.reason, problem.message))
-    outcomes = [run.outcome for run in runs]
+        notice = Notice(problem.reason, problem.message)
+        runs[-1].outcome.problems.append(notice)
+        unstarted = [Outcome(name=name, target=target or "", problems=[notice]) for name in chosen[len(runs) :]]
+    outcomes = [run.outcome for run in runs] + unstarted
     if output == "json":
         print_json({"context": context, "crds": [outcome.to_json() for outcome in outcomes]})
     else:

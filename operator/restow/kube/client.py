@@ -36,6 +36,7 @@ class Api:
     def __init__(self, login: Login, session: aiohttp.ClientSession) -> None:
         self.login = login
         self.retries: Counter[str] = Counter()  # by the name of the error
+        self.patience = PATIENCE_SECONDS  # with a server that fails, where a call names none of its own
         self._session = session
         self._date: tuple[str, float] | None = None
 
@@ -52,13 +53,13 @@ class Api:
         params: Params | None = None,
         *,
         accept: str = JSON,
-        patience: float = PATIENCE_SECONDS,
+        patience: float | None = None,
     ) -> Json:
         return await self._request("GET", path, params, None, {"Accept": accept}, patience)
 
     async def create(self, path: str, body: Json, *, dry_run: bool = False) -> Json:
         headers = {"Content-Type": JSON}
-        return await self._request("POST", path, _write_params(dry_run), body, headers, PATIENCE_SECONDS)
+        return await self._request("POST", path, _write_params(dry_run), body, headers, None)
 
     async def patch(
         self,
@@ -67,7 +68,7 @@ class Api:
         *,
         dry_run: bool = False,
         accept: str = JSON,
-        patience: float = PATIENCE_SECONDS,
+        patience: float | None = None,
     ) -> Json:
         """A merge patch, or a JSON patch if `body` is a list."""
         kind = "json" if isinstance(body, list) else "merge"
@@ -116,7 +117,7 @@ class Api:
         params: Params | None,
         body: Any,
         headers: dict[str, str],
-        patience: float,
+        patience: float | None,
     ) -> Json:
         data = None if body is None else orjson.dumps(body)
 
@@ -126,6 +127,7 @@ class Api:
                 reply: Json = orjson.loads(await response.read())
                 return reply
 
+        patience = self.patience if patience is None else patience
         if not patience:
             return await once()
         return await retrying(once, patience=patience, before_retry=self.count_retry)

@@ -107,6 +107,7 @@ class WebhookDown(ApiError):
         return match[0] if match else ""
 
 
+_DENIED = re.compile(r"admission webhook .* denied the request|ValidatingAdmissionPolicy .* denied request")
 _WEBHOOK = re.compile(r"conversion webhook for|failed calling webhook")
 # The API server's HTTP client writes these, so they hold an address and no object data.
 _NO_ANSWER = re.compile(
@@ -132,8 +133,8 @@ def error_from(code: int, body: bytes, headers: Mapping[str, str], request: str)
 
 def _kind(code: int, status: Json) -> type[ApiError]:
     message = status.get("message") or ""
-    if "admission webhook" in message and "denied the request" in message:
-        return Refused  # a webhook chooses its own code, and its 404 must not read as a deletion
+    if _DENIED.search(message):
+        return Refused  # admission chooses its own code, and its 404 must not read as a deletion
     if code == 429:
         return Throttled
     if _WEBHOOK.search(message):

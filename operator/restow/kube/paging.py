@@ -55,9 +55,14 @@ class Pager:
         self._limit = min(_FIRST_ITEMS, most_items)
         self._growth = 32
 
-    async def page(self, token: str = "") -> Page:
+    async def page(self, token: str = "", *, patience: float | None = None) -> Page:
         # Enough tries to come down from the longest page to a single object, however slow each is.
-        return await retrying(lambda: self._page(token), fewest_tries=6, before_retry=self._api.count_retry)
+        return await retrying(
+            lambda: self._page(token),
+            patience=self._api.patience if patience is None else patience,
+            fewest_tries=6,
+            before_retry=self._api.count_retry,
+        )
 
     async def same_page(self, page: Page, view: Resource) -> list[Json]:
         """A page's objects through another version, or none if that fails. It saves a read for each."""

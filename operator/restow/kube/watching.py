@@ -1,6 +1,8 @@
 """Following one object."""
 
+import asyncio
 import contextlib
+import time
 from collections.abc import Callable
 
 import orjson
@@ -12,6 +14,7 @@ from restow.model.resources import Resource
 from restow.model.values import Json
 
 _WATCH_SECONDS = 60  # below the client's read timeout, so that a silent connection is noticed
+_SHORTEST_ROUND_SECONDS = 0.5  # some proxies end every watch at once
 
 
 async def follow(
@@ -44,4 +47,6 @@ async def follow(
                 connected(False)
 
     while True:
-        await retrying(watch, on=(*TRANSIENT, Expired), before_retry=api.count_retry)
+        earliest = time.monotonic() + _SHORTEST_ROUND_SECONDS
+        await retrying(watch, on=(*TRANSIENT, Expired), patience=api.patience, before_retry=api.count_retry)
+        await asyncio.sleep(earliest - time.monotonic())

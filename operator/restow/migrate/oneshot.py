@@ -1,5 +1,7 @@
 """A whole check or migration in one go, for a caller that keeps no state between runs."""
 
+import dataclasses
+
 from restow.kube.crds import CrdChanged, read_crd
 from restow.kube.editing import hand_back
 from restow.migrate import steps
@@ -32,7 +34,13 @@ class OneShot:
             crd = await (hand_back if write else read_crd)(job.api, self._name)
         if self.outcome.problems:
             return
-        outcome = self.outcome = steps.new_outcome(crd, self._target)
+        earlier, outcome = self.outcome, steps.new_outcome(crd, self._target)
+        self.outcome = outcome
+        if earlier.target not in ("", outcome.target):
+            # Someone has turned the migration around, and the losses were allowed for the way there.
+            job = self._job = dataclasses.replace(job, allow_loss=())
+        if write:  # what has been written stays written, and the next pass cannot see what it cost
+            outcome.notices = earlier.warnings if earlier.rewriting else earlier.notices
         with steps.recording_problems(outcome):
             if not write:
                 await steps.check(job, crd, outcome)

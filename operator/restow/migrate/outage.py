@@ -15,7 +15,9 @@ from restow.model.outcome import Progress, Stage
 
 T = TypeVar("T")
 
-PASSING = (*TRANSIENT, errors.WebhookDown)
+# An API server that is starting, or behind on the CRD, may not serve the version yet. If the version
+# has really gone, the guard ends the wait.
+PASSING = (*TRANSIENT, errors.WebhookDown, errors.NotServed)
 _GATEWAY_TIMEOUT = 504
 
 

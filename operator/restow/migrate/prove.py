@@ -56,7 +56,7 @@ class Prover:
         for version in holders:
             findings += await self._round_trip(views, version, stored)
         findings += broken_rules(stored, ANYTHING, self._schema)
-        return Proof(findings, stored, in_target=self._plan.sees_every_source and not holders)
+        return Proof(findings, stored)
 
     async def _may_hold(self, views: Views, version: str) -> bool:
         try:

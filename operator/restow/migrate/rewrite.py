@@ -116,7 +116,7 @@ class Rewriter:
             reply = await self._send(path, patch, dry_run=False)
         except errors.Refused as error:
             return describe(error, views)
-        except errors.NotFound:
+        except (errors.NotFound, errors.MissingPermission):
             if route.subresource:  # a missing subresource answers just as a deleted object does
                 return "its status cannot be written"
             raise

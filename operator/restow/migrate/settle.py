@@ -19,10 +19,12 @@ from restow.model.outcome import Progress, Stage
 
 async def settle(job: Job, crd: Crd, changed_at: float | None) -> None:
     """`changed_at` is when the caller itself saw the CRD change, by the server's clock."""
-    began = job.api.now()
-    await await_discovery(job, crd, crd.storage)
+    if await served_storage_hash(job.api, crd, crd.storage) != _wanted_hash(crd, crd.storage):
+        await await_discovery(job, crd, crd.storage)
+        changed_at = job.api.now() + 1  # until now, this server began its writes the old way
     if not job.settle:
         return
+    began = job.api.now()
     dates = [date for date in (last_change(crd), changed_at) if date is not None]
     # The clock reads up to a second early, and a record from the future is a wrong one.
     flipped = min(max(dates, default=began + 1), began + 1)
@@ -32,9 +34,13 @@ async def settle(job: Job, crd: Crd, changed_at: float | None) -> None:
         await asyncio.sleep(wait)
 
 
+def _wanted_hash(crd: Crd, version: str) -> str | None:
+    return storage_hash(crd.group, crd.storage, crd.kind) if version in crd.served else None
+
+
 async def await_discovery(job: Job, crd: Crd, version: str) -> None:
     """Until the API server shows `version` as the CRD has it: served with this storage, or not at all."""
-    wanted = storage_hash(crd.group, crd.storage, crd.kind) if version in crd.served else None
+    wanted = _wanted_hash(crd, version)
     try:
         await tenacity.AsyncRetrying(
             retry=tenacity.retry_if_result(lambda shown: shown != wanted),

@@ -57,6 +57,14 @@ def _plan(job: Job, crd: Crd, outcome: Outcome) -> ProofPlan:
     if crd.deleting:
         raise Problem("CRDNotFound", f"{crd.name} is being deleted, and its objects with it.")
     plan = plan_proof(crd, outcome.target, job.allow_loss)
+    if job.backup and plan.loses_unseen:
+        version = next(version for version in plan.sources if version not in crd.served)
+        raise Problem(
+            "BackupFailed",
+            f"{version} is not served, so what it would lose cannot be saved. Go without a backup, "
+            f"or serve it again: restow retire {crd.name} {version} --undo",
+        )
+    outcome.allow_loss = job.allow_loss
     outcome.notices += plan.warnings
     return plan
 

@@ -75,11 +75,12 @@ class Sweep:
 
     async def run(self, checkpoint: Checkpoint | None = None) -> None:
         outcome = self._outcome
+        outcome.rewriting = self._mode is Mode.REWRITE
         if checkpoint is None:
             outcome.tally = Tally(most_named=self._job.most_named)
             return await self._pages("")
         self._watermark, self._resumed = checkpoint.watermark, True
-        before = outcome.tally = checkpoint.tally
+        before = outcome.tally = checkpoint.tally.copy()
         if checkpoint.token:
             return await self._pages(checkpoint.token)
         if before.blocked:
@@ -95,7 +96,7 @@ class Sweep:
         else:
             tally.done = 0  # they are all counted again, though only what is left is written
             await self._pages("", checkpoints=False)
-        tally.note_losses_since(before)
+        tally.note_losses_since(before, self._plan.allow_loss)
 
     async def _reread(self, namespace: str, name: str) -> Views:
         views = Views(self._job.api, self._plan.crd, namespace, name)
@@ -119,15 +120,18 @@ class Sweep:
             await self._look_around()
             page, batch = upcoming.result() or await self._read(page.token)
 
+    async def _page(self, token: str) -> Page:
+        return await self._pager.page(token, patience=0)  # the outage has the patience
+
     async def _read_ahead(self, token: str) -> tuple[Page, list[Views]] | None:
         """A failure waits its turn, so that the page in hand is finished first."""
         with contextlib.suppress(errors.KubeError):
-            return await self._with_views(await self._pager.page(token)) if token else None
+            return await self._with_views(await self._page(token)) if token else None
         return None
 
     async def _read(self, token: str) -> tuple[Page, list[Views]]:
         try:
-            return await self._with_views(await self._outage.outlast(lambda: self._pager.page(token)))
+            return await self._with_views(await self._outage.outlast(lambda: self._page(token)))
         except errors.ConversionFailed as error:
             crd = self._plan.crd
             unserved = [version for version in self._plan.sources if version not in crd.served]
@@ -204,7 +208,9 @@ class Sweep:
             findings = await self._visitor.visit(views, in_target=in_target)
         finally:
             self._throttle.release()
-        if self._mode is Mode.REWRITE and blocks(findings) and (in_target or findings == [CONTENDED]):
+        # A 409 alone shows nothing: only a newer resourceVersion shows that someone wrote the object.
+        overtaken = findings == [CONTENDED] and written_since(self._watermark, views.last_seen)
+        if self._mode is not Mode.RELABEL and (overtaken or (in_target and blocks(findings))):
             # Someone else's write has migrated it, so only its labels are left.
             findings = [Finding("OwnershipNotMoved", detail="the object could not be written")]
         tally.record(views.namespace, views.name, findings)

@@ -15,6 +15,7 @@ class Views:
         self.namespace = namespace
         self.name = name
         self.read: dict[str, Json] = {}
+        self.last_seen = ""  # a resourceVersion, which outlives clearing `read`
         self._api = api
         self._crd = crd
 
@@ -29,7 +30,8 @@ class Views:
 
     def offer(self, version: str, obj: Json) -> bool:
         """Keep a view if it is of the same moment as the others."""
-        if self.read and obj["metadata"]["resourceVersion"] != self.metadata["resourceVersion"]:
+        self.last_seen = obj["metadata"]["resourceVersion"]
+        if self.read and self.last_seen != self.metadata["resourceVersion"]:
             return False
         self.read[version] = obj
         return True

@@ -20,7 +20,7 @@ _MOST_CONFLICTS = 10
 # After this many failures, or this long, the object itself is under suspicion.
 _SUSPECT_TRIES, _SUSPECT_SECONDS = 8, 45
 
-CONTENDED = Finding("Rejected", detail="other clients change it faster than restow can prove it")
+CONTENDED = Finding("Rejected", detail="every write to it is answered with a conflict")
 
 
 class Visitor:
@@ -97,6 +97,7 @@ class Visitor:
             obj = await self._job.api.get(views.path(next(iter(views.read), self._plan.target)), patience=0)
         except errors.NotFound:
             return []
+        # With nothing read, nothing was written, so that 404 came from a plain read too.
         if not views.read or obj["metadata"]["uid"] != views.metadata["uid"]:
             return []  # created again since the pass began, and so in the storage version
         return [Finding("Rejected", detail="the API server answers a write with 404, though it exists")]

@@ -4,6 +4,7 @@ import shlex
 from dataclasses import dataclass
 
 from restow.model.findings import BLOCKING, OTHER_CAUSES, BlockedObject, Group, Notice, Tally
+from restow.model.paths import Path, format_path
 from restow.model.values import Json
 
 _CAUSES = {
@@ -43,6 +44,7 @@ class Advice:
     sources: tuple[str, ...]
     target: str
     moves_flag: bool = False
+    allow_loss: tuple[Path, ...] = ()
 
     def _fill(self, template: str, subject: str = "") -> str:
         source = " or ".join(self.sources) or "the old version"
@@ -62,6 +64,7 @@ class Advice:
         """What blocks objects, one entry for each cause."""
         groups = [group for group in tally.groups.values() if group.reason in BLOCKING]
         losses = sorted(g.subject for g in groups if g.reason == "DataLoss" and g.subject != OTHER_CAUSES)
+        losses = [*map(format_path, self.allow_loss), *losses]  # an object may need both
         return [
             {
                 "reason": group.reason,

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from restow.model.paths import Path, format_path, generalise
+from restow.model.paths import Path, allowed, format_path, generalise, parse_path
 from restow.model.values import object_name
 
 # In the order in which they name an object that has several.
@@ -43,6 +43,11 @@ class Finding:
 
 def blocks(findings: Iterable[Finding]) -> bool:
     return any(finding.reason in BLOCKING for finding in findings)
+
+
+def _given_up(subject: str, allow_loss: Sequence[Path]) -> bool:
+    # A subject that was cut short may be no path.
+    return len(subject) < _LONGEST_TEXT and allowed(allow_loss, parse_path(subject))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,13 +128,15 @@ class Tally:
                 )
             )
 
-    def note_losses_since(self, before: Tally) -> None:
+    def note_losses_since(self, before: Tally, allow_loss: Sequence[Path] = ()) -> None:
         """After a retry: a loss that neither blocks nor was allowed any more has happened by another hand."""
         for (reason, subject), group in before.groups.items():
-            if reason != "DataLoss" or subject == OTHER_CAUSES:
+            if reason != "DataLoss" or subject == OTHER_CAUSES or _given_up(subject, allow_loss):
                 continue
-            allowed = self._count_of("AllowedLoss", subject) - before._count_of("AllowedLoss", subject)
-            gone = group.count - self._count_of("DataLoss", subject) - allowed
+            if (reason, subject) not in self.groups and (reason, OTHER_CAUSES) in self.groups:
+                continue  # it may be among those
+            accepted = self._count_of("AllowedLoss", subject) - before._count_of("AllowedLoss", subject)
+            gone = group.count - self._count_of("DataLoss", subject) - accepted
             # An object that is now blocked for another reason was never compared.
             gone -= max(0, self._blocked_otherwise - before._blocked_otherwise)
             if gone > 0:
@@ -137,7 +144,7 @@ class Tally:
                 names = (
                     object_name(item.namespace, item.name) for item in before.named if item.reason == reason
                 )
-                named_all = before.blocked == len(before.named) and not allowed
+                named_all = before.blocked == len(before.named) and not accepted
                 example = next((name for name in names if name not in still), "") if named_all else ""
                 self.count("LostToAnotherWriter", subject, example, gone)
 

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from restow.model.advice import Advice
 from restow.model.checkpoint import Checkpoint
 from restow.model.findings import Notice, Tally
+from restow.model.paths import Path
 from restow.model.values import Json
 
 
@@ -33,6 +34,8 @@ class Outcome:
     sources: tuple[str, ...] = ()
     target: str = ""
     before_flip: bool = False
+    allow_loss: tuple[Path, ...] = ()
+    rewriting: bool = False  # the tally describes real writes
     tally: Tally = field(default_factory=Tally)
     checkpoint: Checkpoint | None = None
     pruned: bool = False
@@ -41,7 +44,7 @@ class Outcome:
 
     @property
     def advice(self) -> Advice:
-        return Advice(self.name, self.sources, self.target, self.before_flip)
+        return Advice(self.name, self.sources, self.target, self.before_flip, self.allow_loss)
 
     @property
     def warnings(self) -> list[Notice]:

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from restow.model.crd import Crd
 from restow.model.errors import Problem
 from restow.model.findings import Finding, Notice
 from restow.model.paths import Path, allowed, format_path
 from restow.model.risk import lossy_paths, needs_comparison
-from restow.model.schema import Schema, mistyped, with_defaults
+from restow.model.schema import ANYTHING, RESOURCE_KEYS, Schema, mistyped, with_defaults
 from restow.model.validation import violations
 from restow.model.values import Json, content, differences, dig, same
 
@@ -24,6 +25,11 @@ class ProofPlan:
     witnesses: tuple[str, ...]  # the sources through which each object is compared
     allow_loss: tuple[Path, ...]
     warnings: tuple[Notice, ...]
+
+    @property
+    def loses_unseen(self) -> bool:
+        """Whether an unserved version may hold values that are given up with no object named."""
+        return any(warning.reason == "AllowedLoss" for warning in self.warnings)
 
     @property
     def before_flip(self) -> bool:
@@ -109,6 +115,19 @@ def broken_rules(stored: Json, old: Schema, new: Schema) -> list[Finding]:
     ]
 
 
-def lacks_defaults(view: Json, schema: Schema) -> bool:
+def lacks_defaults(view: Any, schema: Schema) -> bool:
     """A read applies the defaults of the stored version only: one that lacks them is stored in another."""
-    return schema.has_defaults and not same(view, with_defaults(view, schema))
+    if not schema.has_defaults:
+        return False
+    if isinstance(view, list):
+        return any(lacks_defaults(item, schema.items) for item in view)
+    if not isinstance(view, dict):
+        return False
+    # The server tidies embedded metadata after defaulting it, so a default may be missing there anyway.
+    ignored = RESOURCE_KEYS if schema.embedded else ()
+    return any(
+        child.default is not None and key not in view and key not in ignored
+        for key, child in schema.properties.items()
+    ) or any(
+        lacks_defaults(item, schema.child(key) or ANYTHING) for key, item in view.items() if key not in ignored
+    )
