@@ -8,6 +8,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 import click
 
@@ -163,7 +164,10 @@ class _Plan:
         config = {"url": self.url, "caBundle": own.get("caBundle") or ""} if self.url else dict(own)
         if self.ca_file:
             config["caBundle"] = base64.b64encode(self.ca_file.read_bytes()).decode()
-        return webhook_url(config), over_http(crd, config, self.tls_server_name)
+        name = self.tls_server_name
+        if own.get("service") and own.get("caBundle") and not self.ca_file:
+            name = name or urlsplit(webhook_url(own)).hostname  # behind kubectl port-forward
+        return webhook_url(config), over_http(crd, config, name)
 
     async def test(self, crd: Crd, api: Api | None) -> Report:
         from restow.convert.roundtrip.report import Report

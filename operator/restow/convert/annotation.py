@@ -41,6 +41,10 @@ def decode(text: str) -> Json:
     raise Damaged
 
 
+def any_kept(annotations: dict[str, str]) -> bool:
+    return any(key.startswith(KEPT_PREFIX) for key in annotations)
+
+
 def is_damaged(text: str) -> bool:
     try:
         decode(text)

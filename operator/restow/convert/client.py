@@ -43,6 +43,11 @@ def webhook_tls(config: Json) -> ssl.SSLContext:
     return context
 
 
+def review_version_of(crd: Crd) -> str:
+    versions = dig(crd.spec, "conversion", "webhook", "conversionReviewVersions") or ["v1"]
+    return "v1" if "v1" in versions else "v1beta1"
+
+
 class WebhookClient:
     def __init__(self, session: aiohttp.ClientSession, config: Json, review_version: str = "v1") -> None:
         self.url = webhook_url(config)
@@ -99,6 +104,5 @@ async def webhook_of(crd: Crd) -> AsyncIterator[WebhookClient | None]:
     if crd.webhook is None:
         yield None
         return
-    versions = dig(crd.spec, "conversion", "webhook", "conversionReviewVersions") or ["v1"]
     async with aiohttp.ClientSession() as session:
-        yield WebhookClient(session, crd.webhook, "v1" if "v1" in versions else "v1beta1")
+        yield WebhookClient(session, crd.webhook, review_version_of(crd))

@@ -49,19 +49,20 @@ class _Step:
         if made:
             converted = there.without_unfit(converted, there.target)
 
-        returned = back.apply(converted, [])
-        if returned != obj:
-            text = self._record(obj, returned, returned)
-            # A default that the API server fills in must not pass for a client's change.
-            if there.target.has_defaults and (made or '"when"' in text):
-                text = self._record(obj, returned, back.apply(with_defaults(converted, there.target), []))
-            annotations[self.source_key] = text
-        elif self.source_key in annotations and not annotation.is_damaged(annotations[self.source_key]):
+        made = []
+        returned = defaulted = back.apply(converted, made)
+        whole = returned == obj or (made and back.without_unfit(returned, back.target) == obj)
+        if self.source_key in annotations and not annotation.is_damaged(annotations[self.source_key]):
             del annotations[self.source_key]  # copied from elsewhere: the object itself is the truth
+        # A default that the API server fills in must not pass for a client's change, and displace a value.
+        if there.target.has_defaults and (not whole or annotation.any_kept(annotations)):
+            filled = with_defaults(converted, there.target)
+            defaulted = returned if filled == converted else back.apply(filled, [])
+            whole = whole and defaulted == returned
+        if not whole:
+            fields = kept.record_fields(obj, returned, defaulted, back.target)
+            annotations[self.source_key] = annotation.encode(fields)
         return converted
-
-    def _record(self, obj: Json, returned: Json, defaulted: Json) -> str:
-        return annotation.encode(kept.record(obj, returned, defaulted, self.back.target)["fields"])
 
 
 class Conversion:

@@ -19,12 +19,14 @@ _NOTHING: Json = {}
 
 
 def record(value: Any, back: Any, defaulted: Any, schema: Schema) -> Json:
-    """What turns `back` into `value`. `defaulted` is `back` after the other version's defaults."""
+    """What turns either of the two into `value`. `defaulted` is `back` after the other version's defaults."""
     kind = type(value)
-    if kind is dict and (type(back) is dict or (back is ABSENT and type(defaulted) is dict)):
-        fields = _record_fields(value, back if type(back) is dict else _NOTHING, defaulted, schema)
-        return {"fields": fields} if back is not ABSENT else {"fields": fields, "create": True}
-    if kind is list and type(back) is list and len(value) == len(back):
+    if kind is dict and type(defaulted) is dict:
+        if type(back) is dict:
+            return {"fields": record_fields(value, back, defaulted, schema)}
+        if back is ABSENT:
+            return {"fields": record_fields(value, _NOTHING, defaulted, schema), "create": True}
+    elif kind is list and type(back) is type(defaulted) is list and len(value) == len(back) == len(defaulted):
         return _record_items(value, back, defaulted, schema)
     node = {} if value is ABSENT else {"value": value}
     if back is not ABSENT or defaulted is not ABSENT:
@@ -32,32 +34,28 @@ def record(value: Any, back: Any, defaulted: Any, schema: Schema) -> Json:
     return node
 
 
-def _record_fields(value: Json, back: Json, defaulted: Any, schema: Schema) -> Json:
-    if type(defaulted) is not dict:
-        defaulted = back
-    fields, missing = {}, 0
+def record_fields(value: Json, back: Json, defaulted: Json, schema: Schema) -> Json:
+    fields = {}
     for key, item in value.items():
-        if key not in back:
-            missing += 1
-            if key in defaulted:
-                fields[key] = record(item, ABSENT, defaulted[key], schema.child(key) or ANYTHING)
-            else:
-                fields[key] = {"value": item}
-        elif (other := back[key]) is not item and other != item:
-            fields[key] = record(item, other, defaulted.get(key, ABSENT), schema.child(key) or ANYTHING)
-    if len(back) + missing > len(value):
-        for key in back.keys() - value.keys():
-            fields[key] = record(ABSENT, back[key], defaulted.get(key, ABSENT), ANYTHING)
+        if key not in back and key not in defaulted:
+            fields[key] = {"value": item}
+        elif (plain := back.get(key, ABSENT)) is not item or defaulted is not back:
+            filled = defaulted.get(key, ABSENT)
+            if plain != item or filled != item:
+                fields[key] = record(
+                    item, plain, filled, schema.properties.get(key) or schema.others or ANYTHING
+                )
+    if not (back.keys() <= value.keys() and (defaulted is back or defaulted.keys() <= value.keys())):
+        for key in {*back, *defaulted}.difference(value):
+            fields[key] = record(ABSENT, back.get(key, ABSENT), defaulted.get(key, ABSENT), ANYTHING)
     return fields
 
 
-def _record_items(value: list[Any], back: list[Any], defaulted: Any, schema: Schema) -> Json:
-    if type(defaulted) is not list or len(defaulted) != len(back):
-        defaulted = back
+def _record_items(value: list[Any], back: list[Any], defaulted: list[Any], schema: Schema) -> Json:
     keys = identifying_keys(back, schema)
     items = []
     for index, item in enumerate(value):
-        if item != back[index]:
+        if item != back[index] or item != defaulted[index]:
             node = record(item, back[index], defaulted[index], schema.items)
             node["at"] = identity(back[index], keys) if keys else index
             items.append(node)

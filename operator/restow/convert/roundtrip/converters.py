@@ -7,12 +7,12 @@ from collections.abc import AsyncIterator
 import aiohttp
 import orjson
 
-from restow.convert.client import WebhookClient, WebhookRefused
+from restow.convert.client import WebhookClient, WebhookRefused, review_version_of
 from restow.convert.conversion import Conversion
 from restow.convert.review import answer_review
 from restow.convert.roundtrip.protocol import Refusal, Review
 from restow.model.crd import Crd
-from restow.model.values import Json, dig
+from restow.model.values import Json
 
 _HEAD = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview"}
 
@@ -45,9 +45,8 @@ async def over_http(crd: Crd, config: Json, server_name: str | None) -> AsyncIte
         request.server_hostname = server_name
         return await send(request)
 
-    versions = dig(crd.spec, "conversion", "webhook", "conversionReviewVersions") or ["v1"]
     async with aiohttp.ClientSession(middlewares=(named,)) as session:
-        client = WebhookClient(session, config, "v1" if "v1" in versions else "v1beta1")
+        client = WebhookClient(session, config, review_version_of(crd))
 
         async def review(objects: list[Json], api_version: str) -> tuple[str, Json]:
             try:

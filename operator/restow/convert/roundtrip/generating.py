@@ -1,12 +1,11 @@
 """Seeded objects that a version's schema allows.
 
 A large schema has thousands of fields, and chance alone would miss the deep ones. So each object
-spends a budget on fields that have not had their turn, and the sweep starts again when all have.
+takes a quota of the fields that have not had their turn, and the sweep starts again when all have.
 """
 
 import contextlib
 import uuid
-from collections import Counter
 from collections.abc import Iterator
 from random import Random
 from typing import Any
@@ -23,6 +22,8 @@ from restow.model.values import Json
 _TRIES = 30
 _SWEEPS = 8  # at least, so that each field is seen with several values
 _MAP_KEYS = ("a", "b", "app", "tier", "example.com/key", "Key_2", "0")
+_USUAL_VALUES = 30
+_SHORT_LISTS = (0, 1, 1, 2, 2, 3)
 _LONG_LISTS = (4, 5, 6, 9, 12, 17, 33, 70, 130)
 _MOST_VALUES = 200_000  # in one object: nested minItems multiply
 
@@ -36,25 +37,37 @@ class Generator:
         self.fields = set(fields_of(self._schema))
         self.reached: set[Schema] = set()
         self._waiting: set[Schema] = set()  # for their turn, or with something below them that is
-        self._turns: Counter[Schema] = Counter()
-        self._budget = 0
+        self._quota = 0  # of waiting fields that this object may still take
+        self._budget = 0  # of values that it may still take by chance
 
     def objects(self, count: int) -> Iterator[Json]:
         """Fewer, or none, if the schema's required fields cannot be satisfied."""
-        usual = max(30, len(self.fields) * _SWEEPS // count)
+        usual = max(_USUAL_VALUES, len(self.fields) * _SWEEPS // count)
+        fewest_waiting, stalled = 0, 0
         for index in range(count):
-            if self._schema not in self._waiting:
+            stalled = stalled + 1 if len(self._waiting) == fewest_waiting else 0
+            # A sweep stalls on a field that its siblings' rules shut out.
+            if self._schema not in self._waiting or stalled > _TRIES:
                 self._waiting = {self._schema, *self.fields}
-                self._turns.clear()
-            self._budget = self._random.choice((0, usual // 2, usual, usual, 2 * usual))
+            fewest_waiting = len(self._waiting)
+            scale = self._random.choice((0, 0.5, 1, 1, 2))
+            self._quota, self._budget = int(usual * scale), int(_USUAL_VALUES * scale)
             try:
                 body = with_defaults(self._value(self._schema), self._schema)
             except Unsatisfied:
                 if index >= _TRIES and self._schema not in self.reached:
                     return
                 continue
+            if not self.reached > self.fields:
+                self._note_reached(body, self._schema)
             head = {"apiVersion": self._crd.api_version(self._version), "kind": self._crd.kind}
             yield head | {"metadata": self._metadata(index)} | body
+
+    def _note_reached(self, value: Any, schema: Schema) -> None:
+        self.reached.add(schema)
+        if type(value) is dict or type(value) is list:
+            for step, item in value.items() if type(value) is dict else enumerate(value):
+                self._note_reached(item, schema.child(step) or ANYTHING)
 
     def _metadata(self, index: int) -> Json:
         metadata: Json = {
@@ -84,19 +97,18 @@ class Generator:
             for _ in range(_TRIES):
                 value = self._attempt(schema, self._rules(schema.raw))
                 if meets_logic(with_defaults(value, schema) if schema.has_defaults else value, schema):
-                    self.reached.add(schema)
                     return value
             raise Unsatisfied
         finally:
             self._end_turn(schema)
 
     def _end_turn(self, schema: Schema) -> None:
-        if schema in self._waiting:
-            self._turns[schema] += 1
-            children = children_of(schema)
-            # The limit ends the wait for a field that its siblings' rules shut out.
-            if self._waiting.isdisjoint(children) or self._turns[schema] > _TRIES * (len(children) + 1):
-                self._waiting.remove(schema)
+        if schema in self._waiting and self._waiting.isdisjoint(children_of(schema)):
+            self._waiting.remove(schema)
+            self._quota -= 1
+
+    def _is_due(self, schema: Schema) -> bool:
+        return self._quota > 0 and schema in self._waiting
 
     def _rules(self, raw: Json) -> Json:
         """The node's own rules, with those of one way through its allOf, anyOf and oneOf."""
@@ -132,7 +144,12 @@ class Generator:
                 if (child := schema.child(key)) is None:
                     raise Unsatisfied
                 result[key] = self._value(child)
-        optional = [key for key in schema.properties if key not in result and key not in given]
+        # In the usual oneOf, each branch requires one field and so shuts out the others.
+        rivals = {
+            branch["required"][0] for branch in rules.get("oneOf", ()) if len(branch.get("required", ())) == 1
+        }
+        closed = {*result, *given, *rivals}
+        optional = [key for key in schema.properties if key not in closed]
         least, most = rules.get("minProperties", 0), rules.get("maxProperties", _MOST_VALUES)
         if schema.others:
             spare = [*_MAP_KEYS, *(f"key{index}" for index in range(min(least, 1000)))]
@@ -143,8 +160,8 @@ class Generator:
         chance = min(0.7, 4 / (len(optional) or 1))
         for key in optional:
             child = schema.child(key) or ANYTHING
-            due = child in self._waiting and random.random() < 0.8
-            wanted = self._budget > 0 and (due or random.random() < chance)
+            due = self._is_due(child) and random.random() < 0.8
+            wanted = due or (self._budget > 0 and random.random() < chance)
             if len(result) < most and (wanted or len(result) < least):
                 with contextlib.suppress(Unsatisfied):
                     result[key] = self._value(child)
@@ -157,7 +174,6 @@ class Generator:
         for key in ("apiVersion", "kind"):
             child = schema.properties[key]
             self._waiting.discard(child)
-            self.reached.add(child)
             if child.raw.keys() & {"enum", "pattern"}:
                 head[key] = self._value(child)
         return head
@@ -165,13 +181,15 @@ class Generator:
     def _list(self, schema: Schema, rules: Json) -> list[Any]:
         random = self._random
         least, most = rules.get("minItems", 0), rules.get("maxItems", _MOST_VALUES)
-        wanted = random.choice(_LONG_LISTS) if random.random() < 0.04 else random.choice((0, 1, 1, 2, 2, 3))
-        wanted = max(wanted, schema.items in self._waiting) if self._budget > 0 else min(wanted, 1)
+        due = self._is_due(schema.items)
+        wanted = random.choice(_LONG_LISTS if random.random() < (0.15 if due else 0.02) else _SHORT_LISTS)
+        wanted = max(wanted, due) if due or self._budget > 0 else min(wanted, 1)
         keys = rules.get("x-kubernetes-list-map-keys") or []
         distinct = bool(keys) or rules.get("x-kubernetes-list-type") == "set"
         items: dict[Any, Any] = {}
-        for attempt in range(min(max(wanted, least), most) + _TRIES):
-            if len(items) >= min(max(wanted, least), most):
+        wanted = min(max(wanted, least), most)
+        for attempt in range(wanted + _TRIES):
+            if len(items) >= wanted:
                 break
             with contextlib.suppress(Unsatisfied):
                 item = with_defaults(self._value(schema.items), schema.items)

@@ -17,10 +17,12 @@ from restow.convert.roundtrip.validity import cel_rules
 from restow.kube.client import Api
 from restow.kube.paging import objects
 from restow.model.crd import Crd
+from restow.model.paths import Path, format_path
 from restow.model.schema import with_defaults
 from restow.model.values import Json
 
 _BATCH = 50
+_MOST_PATHS = 5
 _MIXED = 10  # of each version
 
 
@@ -31,6 +33,7 @@ class Run:
         self._report = report
         self._samples: dict[str, list[Json]] = {}
         self._refused = 0
+        self._added: set[Path] = set()
 
     async def with_generated(self, count: int, seed: int) -> None:
         with self._reporting():
@@ -41,6 +44,7 @@ class Run:
                 while batch := list(itertools.islice(stream, _BATCH)):
                     await self._test(batch, version, live=False)
                 self._describe(version, generator)
+            self._note_cel()
             await self._test_mixed()
             for finding in self._report.findings.values():
                 await self._shrink(finding)
@@ -80,9 +84,15 @@ class Run:
             )
         for fault in sorted(self._traveller.protocol_faults):
             self._report.add_problem("Protocol", fault)
-        tried = sum(each["objects"] for each in self._report.versions.values()) * (
-            len(self._crd.versions) - 1
-        )
+        if added := sorted(map(format_path, self._added)):
+            more = f" and {len(added) - _MOST_PATHS:,} more" if len(added) > _MOST_PATHS else ""
+            self._report.warn(
+                "FieldsAdded",
+                f"Objects come back with {', '.join(added[:_MOST_PATHS])}{more}, which they did not have. "
+                "Check that such a default means the same as no value.",
+            )
+        tested = sum(each["objects"] for each in self._report.versions.values())
+        tried = tested * (len(self._crd.versions) - 1)
         if self._refused and not any(finding.kind == "refused" for finding in self._report.findings.values()):
             note = self._report.add_problem if self._refused == tried else self._report.warn
             note("Refused", f"{self._refused:,} of {tried:,} trips were refused, and so prove nothing.")
@@ -93,6 +103,7 @@ class Run:
         for via in self._crd.versions:
             for trip in await self._traveller.trips(batch, source, via) if via != source else ():
                 self._refused += trip.returned is None
+                self._added |= trip.added
                 for kind, path in trip.faults:
                     finding = self._report.findings.setdefault(
                         (source, via, kind, path), Finding(kind=kind, path=path, source=source, via=via)
@@ -117,10 +128,12 @@ class Run:
                 f"{fields - reached:,} of the {fields:,} fields of {version} got no value. "
                 "Raise --count, or use --live.",
             )
-        if rules := cel_rules(self._crd.schema(version)):
+
+    def _note_cel(self) -> None:
+        if rules := sum(cel_rules(self._crd.schema(version)) for version in self._crd.versions):
             self._report.warn(
                 "CELNotEvaluated",
-                f"The CEL rules of {version} ({rules:,}) were not evaluated, so an object may break them. "
+                f"CEL rules ({rules:,}) were not evaluated, so a generated object may break them. "
                 "If the webhook rightly refuses such objects, give --allow-refusals.",
             )
 

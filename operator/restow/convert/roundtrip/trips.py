@@ -29,6 +29,7 @@ class Trip:
     refusal: str = ""
     # Each fault by its general path, with one place at which it happened.
     faults: dict[tuple[Kind, Path], Path] = field(default_factory=dict)
+    added: set[Path] = field(default_factory=set)  # fields that it did not have when it left
 
 
 class Traveller:
@@ -72,19 +73,29 @@ class Traveller:
             else:
                 trip.returned = prune(result, home)  # a read applies the defaults of the stored version only
         for trip in trips:
-            for kind, path, schema in self._faults(trip, home, away):
-                trip.faults.setdefault((kind, _general(path, schema)), path)
+            for kind, path, schema in self._outcomes(trip, home, away):
+                if kind == "added":
+                    trip.added.add(_general(path, schema))
+                else:
+                    trip.faults.setdefault((kind, _general(path, schema)), path)
         return trips
 
-    def _faults(self, trip: Trip, home: Schema, away: Schema) -> Iterator[tuple[Kind, Path, Schema]]:
+    def _outcomes(
+        self, trip: Trip, home: Schema, away: Schema
+    ) -> Iterator[tuple[Kind | Literal["added"], Path, Schema]]:
         if trip.returned is None:
             if not self._tolerance.refusals:
                 yield "refused", (), home
             return
         for difference in differences(trip.sent, trip.returned):
+            place = difference.path
             if difference.kind == "added":
-                continue
-            for path in _narrowed(trip.sent, difference.path):
+                if isinstance(place[-1], str):
+                    if place[0] != "metadata":
+                        yield "added", place, home
+                    continue
+                place = place[:-1]  # a list that has grown is no longer the same list
+            for path in _narrowed(trip.sent, place):
                 forgiven = (
                     self._tolerance.empty and difference.kind == "dropped" and _empty(dig(trip.sent, *path))
                 )

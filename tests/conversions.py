@@ -1,0 +1,156 @@
+"""CRDs with rules, written out or made at random, and conversion as the API server sees it."""
+
+import copy
+from pathlib import Path
+
+import orjson
+import yaml
+
+from e2e.support.schemas import INTEGER, OPEN, STRING, fields
+from restow.convert.conversion import Conversion
+from restow.convert.documents import parse_documents
+from restow.convert.rules import parse_rule_files
+from restow.model.crd import Crd
+from restow.model.schema import as_stored, prune
+
+EXAMPLE = Path(__file__).parents[1] / "examples" / "conversion"
+BOOLEAN = {"type": "boolean"}
+NUMBER = {"type": "number"}
+
+
+def listed(items):
+    return {"type": "array", "items": items}
+
+
+def mapped(values):
+    return {"type": "object", "additionalProperties": values}
+
+
+def crd_of(**specs):
+    """Each keyword is a version, with the schema of its spec."""
+    versions = [
+        {"name": name, "served": True, "storage": not index, "schema": {"openAPIV3Schema": fields(spec=spec)}}
+        for index, (name, spec) in enumerate(specs.items())
+    ]
+    names = {"kind": "Widget", "plural": "widgets"}
+    return Crd(
+        {
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": "widgets.example.com"},
+            "spec": {"group": "example.com", "scope": "Namespaced", "names": names, "versions": versions},
+        }
+    )
+
+
+def parse_rules(text):
+    (rules,) = parse_rule_files(parse_documents(text.encode(), "rules.yaml")).values()
+    return rules
+
+
+def rules_of(**versions):
+    """The hub is v1. A rule is a mapping, or a line of YAML."""
+    versions = {
+        name: [yaml.safe_load(rule) if isinstance(rule, str) else rule for rule in rules]
+        for name, rules in versions.items()
+    }
+    raw = {"group": "example.com", "kind": "Widget", "hub": "v1", "versions": versions}
+    return parse_rules(orjson.dumps(raw).decode())
+
+
+def conversion_of(old, new, *rules):
+    return Conversion.checked(crd_of(v1alpha1=old, v1=new), rules_of(v1alpha1=rules))
+
+
+def example():
+    crd = Crd(yaml.safe_load((EXAMPLE / "crd.yaml").read_text()))
+    return Conversion.checked(crd, parse_rules((EXAMPLE / "rules.yaml").read_text()))
+
+
+def widget(version, spec, kind="Widget", **metadata):
+    head = {"apiVersion": f"example.com/{version}", "kind": kind}
+    return head | {"metadata": {"name": "w"} | metadata, "spec": spec}
+
+
+def read(conversion, obj, version, damaged=None):
+    """What a client gets through `version`. The webhook's input must come out untouched."""
+    before = copy.deepcopy(obj)
+    converted = conversion.convert(obj, f"example.com/{version}", [] if damaged is None else damaged)
+    assert obj == before
+    return prune(orjson.loads(orjson.dumps(converted)), conversion.crd.schema(version))
+
+
+def store(conversion, obj, version):
+    """What etcd holds, and gives back, if `version` is the storage version."""
+    return as_stored(read(conversion, obj, version), conversion.crd.schema(version))
+
+
+def random_schema(random, depth):
+    luck = random.random()
+    if depth and luck < 0.3:
+        schema = random_fields(random, depth - 1)
+    elif depth and luck < 0.5:
+        schema = random.choice((listed, listed, mapped))(random_schema(random, depth - 1))
+    else:
+        enum = STRING | {"enum": random.sample(["p", "q", "r", "1"], 2)}
+        either = {"x-kubernetes-int-or-string": True}
+        defaulted = random.choice((STRING | {"default": "a:1"}, INTEGER | {"default": 7}))
+        schema = random.choice((STRING, STRING, STRING, INTEGER, NUMBER, BOOLEAN, OPEN, enum, either, defaulted))
+    return schema | ({"nullable": True} if random.random() < 0.1 else {})
+
+
+def random_fields(random, depth):
+    """Few names, so that two schemas often have the same one for different things."""
+    schema = fields(**{key: random_schema(random, depth) for key in random.sample("abcde", random.randint(1, 4))})
+    return schema | (OPEN if random.random() < 0.1 else {})
+
+
+def relative(random, schema):
+    """Like the schema, but with some fields renamed, replaced or left out."""
+    schema = dict(schema)
+    for key in ("items", "additionalProperties"):
+        if key in schema:
+            schema[key] = relative(random, schema[key])
+    if "properties" in schema:
+        schema["properties"] = {
+            random.choice((key, key, random.choice("abcdef"))): (
+                relative(random, child) if random.random() < 0.75 else random_schema(random, 1)
+            )
+            for key, child in schema["properties"].items()
+            if random.random() < 0.9
+        }
+    return schema
+
+
+def paths_in(schema, path="spec"):
+    children = {f"{path}.{key}": child for key, child in schema.get("properties", {}).items()}
+    children |= {path + step: schema[key] for key, step in (("items", "[*]"), ("additionalProperties", ".*")) if key in schema}
+    return [found for below, child in children.items() for found in (below, *paths_in(child, below))]
+
+
+def random_rule(random, old, new):
+    action = random.choice("rename rename split join toList toScalar toNumber toString mapValues".split())
+    sources, targets = (random.choices(paths_in(schema) or ["spec"], k=2) for schema in (old, new))
+    body = {"from": sources if action == "join" else sources[0], "to": targets if action == "split" else targets[0]}
+    if action in ("split", "join"):
+        body["separator"] = ":"
+    if action == "mapValues":
+        body["values"] = random.choice(({"p": "q", "q": "q"}, {"1": "p"}, {"true": "r"}, {"alpha": 1}))
+    return {action: body}
+
+
+def random_conversion(random):
+    """Three versions, with whichever of many random rules fit them."""
+    hub = random_fields(random, 3)
+    specs = {"v1": hub, "v1alpha1": relative(random, hub), "v1beta1": relative(random, hub)}
+    rules = {}
+    for version in ("v1alpha1", "v1beta1"):
+        drawn = [random_rule(random, specs[version], hub) for _ in range(random.choice((0, 10, 40, 40)))]
+        rules[version] = [rule for rule in drawn if _same_wildcards(rule)]
+    return Conversion(crd_of(**specs), rules_of(**rules))
+
+
+def _same_wildcards(rule):
+    (body,) = rule.values()
+    paths = [path for side in (body["from"], body["to"]) for path in (side if isinstance(side, list) else [side])]
+    return len({"".join(sign for sign in path if sign in "[*") for path in paths}) == 1
