@@ -153,6 +153,18 @@ async def migrate(
             outcome.pruned = True
 
 
+async def rewrite_all(job: Job, crd: Crd, outcome: Outcome) -> None:
+    """Write every object even if no version is stale, as a new encryption key needs."""
+    if crd.stale:
+        return await migrate(job, crd, outcome)
+    plan = _plan(job, crd, outcome)
+    async with guarded(job.api, crd) as guard:
+        await settle(dataclasses.replace(job, settle=0), crd, None)
+        async with job.turn():
+            await Sweep(job, plan, guard, outcome, Mode.REFRESH).run()
+    return None
+
+
 async def relabel(job: Job, crd: Crd, outcome: Outcome) -> None:
     """Move the managedFields entries of unserved and removed versions to the storage version."""
     plan = _plan(job, crd, outcome)

@@ -35,10 +35,11 @@ class Mode(enum.Enum):
     PROVE = enum.auto()  # only prove
     CHECK = enum.auto()  # also try each write as a dry run
     REWRITE = enum.auto()
+    REFRESH = enum.auto()  # write every object, though none is in an old version
     RELABEL = enum.auto()  # write only the objects whose managedFields name an old version
 
 
-_STAGES = {Mode.REWRITE: Stage.REWRITING, Mode.RELABEL: Stage.RELABELLING}
+_STAGES = {Mode.REWRITE: Stage.REWRITING, Mode.REFRESH: Stage.REWRITING, Mode.RELABEL: Stage.RELABELLING}
 
 
 class Sweep:
@@ -75,7 +76,7 @@ class Sweep:
 
     async def run(self, checkpoint: Checkpoint | None = None) -> None:
         outcome = self._outcome
-        outcome.rewriting = self._mode is Mode.REWRITE
+        outcome.rewriting = self._mode in (Mode.REWRITE, Mode.REFRESH)
         if checkpoint is None:
             outcome.tally = Tally(most_named=self._job.most_named)
             return await self._pages("")
@@ -192,7 +193,7 @@ class Sweep:
     def _in_target(self, views: Views) -> bool:
         """A first pass takes nothing on trust; a later one skips what has been written since."""
         if not self._plan.sources:
-            return True
+            return self._mode is not Mode.REFRESH
         trusted = self._resumed and bool(views.read)
         return trusted and written_since(self._watermark, views.metadata["resourceVersion"])
 
