@@ -69,8 +69,9 @@ class Requests:
 
     async def answer(self, migration: Migration | None) -> None:
         crd = await find_crd(self._job.api, self._name) if self._pending else None
-        for request in list(self._pending) if crd else ():
-            assert crd
+        if crd is None:
+            return
+        for request in list(self._pending):
             status = migration.status if migration else Status()
             if not crd.stale and dig(_condition(request, "Running"), "reason") != _FOLLOWING:
                 status = await self._rewrite_all(request, crd)

@@ -40,11 +40,7 @@ def _registry(
         dispatcher.saw_migration(event["object"], deleted=event["type"] == "DELETED")
 
     @kopf.on.event(
-        group=REQUESTS.group,
-        version=REQUESTS.version,
-        plural=REQUESTS.plural,
-        category=_COMPAT_CATEGORY,
-        registry=registry,
+        group=REQUESTS.group, version=REQUESTS.version, category=_COMPAT_CATEGORY, registry=registry
     )
     async def request_event(event: Any, **_: Any) -> None:
         request = event["object"]

@@ -62,10 +62,12 @@ class Process:
                 reraise=True,
             )(ready)
         except OSError as error:
-            ending = "\n".join(self.log.read_text(errors="replace").splitlines()[-10:])
-            raise SandboxError(
-                f"{Path(self.command[0]).name} did not start. Its log ends:\n{ending}"
-            ) from error
+            name = Path(self.command[0]).name
+            raise SandboxError(f"{name} did not start. Its log ends:\n{self.tail}") from error
+
+    @property
+    def tail(self) -> str:
+        return "\n".join(self.log.read_text(errors="replace").splitlines()[-10:])
 
     def kill(self) -> None:
         self.popen.kill()

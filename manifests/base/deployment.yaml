@@ -1,0 +1,47 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: restow
+  namespace: restow-system
+  labels: {app.kubernetes.io/name: restow}
+spec:
+  replicas: 2 # the one that holds the Lease works
+  selector:
+    matchLabels: {app.kubernetes.io/name: restow}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: restow}
+    spec:
+      serviceAccountName: restow
+      enableServiceLinks: false # a Service named restow-metrics would set RESTOW_METRICS_PORT
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: operator
+          image: restow
+          args: [operator, --log-format=json]
+          env:
+            - name: RESTOW_LISTEN
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
+          ports:
+            - {name: metrics, containerPort: 8080}
+            - {name: health, containerPort: 8081}
+          startupProbe:
+            httpGet: {path: /healthz, port: health}
+            periodSeconds: 2
+            failureThreshold: 90
+          readinessProbe:
+            httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 10
+            failureThreshold: 6
+          resources:
+            requests: {cpu: 50m, memory: 192Mi}
+            limits: {cpu: "1", memory: 512Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
