@@ -1,0 +1,94 @@
+"""What the tests of retirement and repair share."""
+
+import uuid
+
+from e2e.support.kinds import widgets
+from e2e.support.waiting import eventually
+from restow.model.checks import CHECKS
+
+CONFIG_MAPS = "/api/v1/namespaces/default/configmaps"
+
+
+def migrated(cluster, specs=None, **options):
+    """A CRD whose objects were applied through v1alpha1, and have since been migrated to v1."""
+    kind = cluster.kind(**options)
+    kind.seed("v1alpha1", specs or widgets(3))
+    kind.flip("v1")
+    assert cluster.migrate(kind).code == 0
+    return kind
+
+
+def never_stored(cluster, **options):
+    """A CRD that serves v1alpha1 and has only ever stored v1. It takes no run of restow to make."""
+    kind = cluster.kind(**options)
+    kind.flip("v1")
+    set_stored_versions(kind, ["v1"])
+    return kind
+
+
+def set_stored_versions(kind, versions):
+    kind.cluster.patch(f"{kind.crd_path}/status", {"status": {"storedVersions": versions}})
+
+
+def retire(kind, *arguments, only=CHECKS, quiet="0s", **options):
+    """`only` names the checks that are not skipped."""
+    skips = [f"--skip-check={name}" for name in CHECKS if name not in only]
+    flags = [f"--quiet-period={quiet}", "-o", "json", *skips]
+    return kind.cluster.restow("retire", kind.name, "v1alpha1", *flags, *arguments, **options)
+
+
+def repair(kind, *arguments, **options):
+    return kind.cluster.restow("repair", kind.name, "--settle=0s", "-o", "json", *arguments, **options)
+
+
+def check_of(result, name):
+    (check,) = (item for item in result.json["checks"] if item["name"] == name)
+    return check
+
+
+def reasons(result, key="problems"):
+    return [item["reason"] for item in result.json[key]]
+
+
+def labels_in_etcd(kind):
+    """The versions that managedFields name."""
+    entries = (entry for obj in kind.stored().values() for entry in obj["metadata"].get("managedFields", ()))
+    return {entry["apiVersion"].partition("/")[2] for entry in entries}
+
+
+def reference(kind, name, version="v1alpha1"):
+    uid = kind.stored()[name]["metadata"]["uid"]
+    return {"apiVersion": f"{kind.group}/{version}", "kind": kind.kind, "name": name, "uid": uid}
+
+
+def child_of(cluster, *references, manager="parent"):
+    """The path of a new ConfigMap, applied server-side with these owners."""
+    name = f"child-{uuid.uuid4().hex[:8]}"
+    path = f"{CONFIG_MAPS}/{name}"
+    cluster.defer(lambda: cluster.request("DELETE", path))
+    response = cluster.try_apply(path, config_map(name, *references), manager)
+    assert response.ok, response.text
+    return path
+
+
+def config_map(name, *references):
+    metadata = {"name": name, "ownerReferences": list(references)}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"key": "value"}}
+
+
+def open_watch(kind, version, cluster=None):
+    cluster = cluster or kind.cluster
+    client = cluster._client
+    response = client.session.get(client.url + kind.path(version), params={"watch": "true"}, stream=True)
+    assert response.ok
+    cluster.defer(response.close)
+    return response
+
+
+def await_no_watch(kind, version, cluster=None):
+    def idle():
+        lines = (cluster or kind.cluster).request("GET", "/metrics").text.splitlines()
+        marks = "apiserver_longrunning_requests{", f'group="{kind.group}"', f'version="{version}"'
+        return all(line.endswith(" 0") for line in lines if all(mark in line for mark in marks))
+
+    eventually(idle)
