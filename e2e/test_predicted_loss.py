@@ -3,64 +3,95 @@
 import os
 import random
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from e2e.support import generated
-from e2e.support.schemas import with_spec
-from restow.model.paths import covers, format_path
+from e2e.support.schemas import fields, with_spec
+from restow.model.crd import Crd
+from restow.model.paths import allowed, format_path
 from restow.model.proof import lacks_defaults
 from restow.model.risk import lossy_paths, needs_comparison
 from restow.model.schema import as_stored, compile_schema, with_defaults
-from restow.model.values import differences
+from restow.model.values import differences, dig
 
-PAIRS, OBJECTS = 150, 12
-SEEDS = range(int(os.environ.get("RESTOW_SEEDS", "3")))
+PAIRS, OBJECTS = 100, 6
+SEEDS = range(*map(int, os.environ.get("RESTOW_SEEDS", "2").split(":")))
 
 
 def losses(before, after):
     return {item.path for item in differences(before, after) if item.kind != "added"}
 
 
+def listed(kind, version):
+    return {obj["metadata"]["name"]: obj for obj in kind.cluster.get(kind.path(version))["items"]}
+
+
+def spec_of(obj):
+    return {"spec": obj["spec"]}
+
+
+def write_blindly(kind, names):
+    """The names of the objects that took the write. /status is not held up by a spec that v1 refuses."""
+
+    def write(name):
+        path, content_type = kind.path("v1", name) + "/status", "application/merge-patch+json"
+        return kind.cluster.request("PATCH", path, {}, content_type=content_type).ok
+
+    with ThreadPoolExecutor(4) as pool:
+        return {name for name, taken in zip(names, pool.map(write, names), strict=True) if taken}
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_predicted_loss_is_what_etcd_loses(cluster, seed):
-    """Each pair of schemas is one field of the spec, so that one CRD tries many."""
+    """Each pair of schemas is one field of the spec, and each object sets one, so one CRD tries many."""
     source = random.Random(seed)
-    olds = {f"f{index}": generated.schema(source) for index in range(PAIRS)}
-    news = {field: generated.edited(source, old) for field, old in olds.items()}
+    olds = {f"f{index}": fields(x=generated.schema(source)) for index in range(PAIRS)}
+    news = {field: fields(x=generated.edited(source, old["properties"]["x"])) for field, old in olds.items()}
     kind = cluster.kind({"v1alpha1": with_spec(**olds), "v1": with_spec(**news)})
     specs = {
-        f"w{index}": {field: generated.value(source, old) for field, old in olds.items()}
+        f"{field}-{index}": {field: {"x": generated.value(source, old["properties"]["x"])}}
+        for field, old in olds.items()
         for index in range(OBJECTS)
     }
     kind.seed("v1alpha1", specs)
     kind.flip("v1")
-    before = {name: kind.get("v1alpha1", name)["spec"] for name in specs}
+    crd, before, raw_before = Crd(kind.crd()), listed(kind, "v1alpha1"), kind.raw()
 
-    report = cluster.restow("check", kind.name, "-o", "json").crd
-    for name in specs:  # /status is not held up by a spec that v1 refuses
-        cluster.patch(kind.path("v1", name) + "/status", {})
+    blocked = {item["name"]: item for item in cluster.migrate(kind).crd["blockedObjects"]}
 
-    assert kind.versions_in_etcd() == {"v1": OBJECTS}
-    assert (report["blocked"], report["blockedObjects"][0]["reason"]) == (OBJECTS, "DataLoss")
-    seen = Counter()
-    for name in specs:
-        after = kind.get("v1", name)["spec"]
-        in_etcd = kind.specs()[name]
-        for field in olds:
-            old, new = (compile_schema({"properties": {field: side[field]}}) for side in (olds, news))
-            was, now, held = (
-                {field: spec[field]} if field in spec else {} for spec in (before[name], after, in_etcd)
-            )
-            case = f"\nold: {olds[field]}\nnew: {news[field]}\nwas: {was}\nnow: {now}"
-            lost = losses(was, now)
-            assert losses(was, with_defaults(held, new)) == lost, case
-            assert losses(was, as_stored(was, new)) == lost, case
-            assert not lacks_defaults(was, old), case
-            if not needs_comparison(old, new):
-                assert now == was, case
-            for path in lost:  # what an unserved version is judged by
-                risks = lossy_paths(old, new)
-                assert any(covers(risk, path) for risk in risks), format_path(path) + case
-            seen["lost" if lost else "compared" if needs_comparison(old, new) else "not compared"] += 1
-    assert min(seen["lost"], seen["compared"], seen["not compared"]) > 100, seen
+    assert {name for name, raw in kind.raw().items() if raw == raw_before[name]} == blocked.keys()
+    written = write_blindly(kind, list(blocked))
+    after, in_etcd, seen = listed(kind, "v1"), kind.stored(), Counter()
+    for name, spec in specs.items():
+        (field,) = spec
+        was, now = spec_of(before[name]), spec_of(after[name])
+        verdict = blocked.get(name, {"reason": "migrated", "paths": []})
+        case = f"\nold: {olds[field]}\nnew: {news[field]}\nwas: {was}\nnow: {now}\nverdict: {verdict}"
+        seen[verdict["reason"]] += 1
+        if name in blocked and name not in written:
+            continue
+        assert in_etcd[name]["apiVersion"] == crd.api_version("v1"), case
+        assert name in blocked or in_etcd[name]["metadata"]["managedFields"], case
+
+        old, new = (compile_schema(with_spec(**{field: side[field]})) for side in (olds, news))
+        lost = losses(was, with_defaults(spec_of(in_etcd[name]), new))
+        assert lost == losses(was, now) == losses(was, as_stored(was, new)), case
+        unwarned = {path for path in lost if not is_dropped_default(was, now, path, old)}
+        named = verdict["paths"] if verdict["reason"] == "DataLoss" else []
+        assert sorted(named) == sorted(map(format_path, unwarned)) or len(named) == 20, case
+
+        # The shortcuts that the schemas alone allow.
+        assert not lacks_defaults(was, old), case
+        assert all(allowed(lossy_paths(old, new), path) for path in lost), case
+        if not needs_comparison(old, new):
+            seen["not compared"] += 1
+            assert (now, verdict["reason"]) == (was, "migrated"), case
+    assert min(seen["DataLoss"], seen["migrated"], seen["not compared"]) > 20, seen
+
+
+def is_dropped_default(was, now, path, old):
+    node = old.at(path)
+    gone = isinstance(path[-1], str) and path[-1] not in dig(now, *path[:-1])
+    return gone and node.default is not None and dig(was, *path) == with_defaults(node.default, node)

@@ -19,6 +19,7 @@ _ODD_METADATA = (
     {"name": 5, "labels": {"k": 1}},
     {"finalizers": "x", "creationTimestamp": "2025-01-01T01:00:00+01:00"},
     {"ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": "n", "uid": "1", "unknown": 1}]},
+    {"labels": {"k": None}, "generation": 0, "deletionTimestamp": "yesterday", "finalizers": ["a/b"]},
     "text",
 )
 
@@ -126,6 +127,8 @@ def value(random, node):
     # These are unknown fields, unless the schema preserves them or has a property of that name.
     made = {random.choice((*_KEYS[:3], "new")): _anything(random), "apiVersion": "v1", "kind": "Thing"}
     made["metadata"] = random.choice(_METADATA if node.get(EMBEDDED) else _METADATA + _ODD_METADATA)
+    if not node.get(EMBEDDED) and random.random() < 0.2:
+        made["kind"] = random.choice((5, None, {"a": 1}))
     for key, child in node["properties"].items():
         made[key] = value(random, child)
         if random.random() < 0.2:

@@ -9,15 +9,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from restow.model.object_meta import tidied
 from restow.model.paths import Path, Step, Wildcard
 from restow.model.values import Json
 
 RESOURCE_KEYS = ("apiVersion", "kind", "metadata")
-_OBJECT_META = frozenset(
-    {"name", "generateName", "namespace", "selfLink", "uid", "resourceVersion", "generation", "labels"}
-    | {"creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "annotations"}
-    | {"ownerReferences", "finalizers", "managedFields"}
-)
 _PYTHON_TYPES: dict[str, tuple[type, ...]] = {
     "object": (dict,),
     "array": (list,),
@@ -117,21 +113,10 @@ def prune(value: Any, schema: Schema) -> Any:
         if child is None or (item is None and not child.nullable and child.default is None):
             continue
         if schema.embedded and key == "metadata":
-            kept[key] = _object_meta(item)
-        else:
+            kept[key] = tidied(item)
+        elif not (schema.embedded and key in RESOURCE_KEYS) or type(item) is str:
             kept[key] = prune(item, child) if type(item) in (dict, list) else item
     return kept
-
-
-def _object_meta(metadata: Any) -> Any:
-    """Embedded metadata passes through a Go struct, which omits what is unknown or empty."""
-    if not isinstance(metadata, dict):
-        return {} if metadata is None else metadata
-    return {
-        key: value
-        for key, value in metadata.items()
-        if key in _OBJECT_META and (value or (key == "deletionGracePeriodSeconds" and value == 0))
-    }
 
 
 def with_defaults(value: Any, schema: Schema) -> Any:
@@ -164,6 +149,8 @@ def mistyped(value: Any, schema: Schema, path: Path = ()) -> Iterator[Path]:
     if not _has_type(value, schema):
         yield path
     elif type(value) in (dict, list):
+        if schema.embedded and type(value.get("metadata", {})) is not dict:
+            yield (*path, "metadata")  # the server answers every write with 500
         for step, item in value.items() if type(value) is dict else enumerate(value):
             child = schema.child(step)
             if child is None or child is ANYTHING:
