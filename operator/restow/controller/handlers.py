@@ -6,8 +6,9 @@ and its peering is not leader election.
 
 import asyncio
 import itertools
+import signal
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, cast
 
 import kopf
 
@@ -20,6 +21,10 @@ from restow.model.resources import CRDS, MIGRATIONS
 
 # The StorageVersionMigration CRD has this category only where restow was asked to serve it.
 _COMPAT_CATEGORY = "restow"
+
+
+class WatchFailed(Exception):
+    pass
 
 
 def _registry(
@@ -83,11 +88,18 @@ async def watch(
     on_stop: Callable[[], Awaitable[None]],
 ) -> None:
     """Until SIGTERM, SIGINT or `stop_flag`."""
-    await kopf.operator(
-        registry=_registry(login, dispatcher, on_stop),
-        settings=_settings(),
-        standalone=True,
-        clusterwide=True,
-        liveness_endpoint=health_url,
-        stop_flag=stop_flag,
-    )
+    try:
+        await kopf.operator(
+            registry=_registry(login, dispatcher, on_stop),
+            settings=_settings(),
+            standalone=True,
+            clusterwide=True,
+            identity=cast(Any, "restow"),  # or Kopf looks up the user's name, which a pod's UID may lack
+            liveness_endpoint=health_url,
+            stop_flag=stop_flag,
+        )
+    except Exception as error:  # Kopf's errors are private, and share no base class
+        raise WatchFailed(f"{type(error).__name__}: {error}") from error
+    finally:
+        for ending in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().remove_signal_handler(ending)

@@ -6,11 +6,12 @@ import uuid
 
 import prometheus_client
 import structlog
+import tenacity
 from yarl import URL
 
 from restow import __version__
 from restow.controller.dispatching import Dispatcher
-from restow.controller.handlers import watch
+from restow.controller.handlers import WatchFailed, watch
 from restow.controller.metrics import Metrics
 from restow.controller.reconciling import Reconciler
 from restow.controller.settings import Settings
@@ -43,6 +44,21 @@ async def operate(api: Api, settings: Settings) -> None:
     turns = asyncio.Semaphore(settings.parallel)
     dispatcher = Dispatcher(Reconciler(job=job, policy=settings.policy, turns=turns))
     health_url = _listen(api, dispatcher, settings)
+    # Kopf gives up on a watch that fails in an unusual way, and takes the workers' tasks down with it.
+    await tenacity.AsyncRetrying(
+        retry=tenacity.retry_if_exception_type(WatchFailed),
+        wait=tenacity.wait_exponential(max=30),
+        before_sleep=lambda state: log.warning(
+            "A watch failed. Starting over.", error=str(state.outcome and state.outcome.exception())
+        ),
+    )(_watch_and_lead, api, dispatcher, settings, health_url)
+    log.info("Stopped.")
+
+
+async def _watch_and_lead(
+    api: Api, dispatcher: Dispatcher, settings: Settings, health_url: str | None
+) -> None:
+    dispatcher.sightings.clear()
     stop_flag = asyncio.Event()
     leading = asyncio.create_task(_lead(api, dispatcher, settings))
     leading.add_done_callback(lambda _: stop_flag.set())
@@ -57,7 +73,6 @@ async def operate(api: Api, settings: Settings) -> None:
         await stop_leading()
     if not leading.cancelled():
         leading.result()
-    log.info("Stopped.")
 
 
 def _listen(api: Api, dispatcher: Dispatcher, settings: Settings) -> str | None:
@@ -67,11 +82,11 @@ def _listen(api: Api, dispatcher: Dispatcher, settings: Settings) -> str | None:
     prometheus_client.REGISTRY.register(Metrics(api, dispatcher))
     try:
         prometheus_client.start_http_server(settings.metrics_port, settings.listen)
+        family = socket.getaddrinfo(settings.listen, None)[0][0]
+        socket.create_server((settings.listen, settings.health_port), family=family).close()
     except OSError as error:
-        address = f"{settings.listen} port {settings.metrics_port}"
-        raise BadInput(
-            f"Cannot listen on {address}: {error.strerror}. Change --listen or the port."
-        ) from error
+        address = f"{settings.listen}, ports {settings.metrics_port} and {settings.health_port}"
+        raise BadInput(f"Cannot listen on {address}: {error.strerror}. Change --listen or a port.") from error
     return str(URL.build(scheme="http", host=settings.listen, port=settings.health_port, path="/healthz"))
 
 

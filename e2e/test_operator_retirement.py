@@ -1,0 +1,109 @@
+"""The operator unserves a version once, on evidence."""
+
+from e2e.support.kinds import widgets
+from e2e.support.waiting import eventually
+
+BY_HELM = {"annotations": {"meta.helm.sh/release-name": "shop", "meta.helm.sh/release-namespace": "default"}}
+
+
+def flipped(cluster, **options):
+    kind = cluster.kind(**options)
+    kind.seed("v1alpha1", widgets(3))
+    kind.flip("v1")
+    return kind
+
+
+def labels_of(kind):
+    entries = (entry for obj in kind.stored().values() for entry in obj["metadata"]["managedFields"])
+    return {entry["apiVersion"].partition("/")[2] for entry in entries}
+
+
+def test_a_watching_client_holds_the_version_until_it_goes_and_serving_it_again_is_not_fought(operated):
+    kind = flipped(operated)
+    kubectl = [operated.plane.binaries / "kubectl", f"--kubeconfig={operated.kubeconfig}"]
+    watch = [*kubectl, "get", "--raw", kind.path("v1alpha1") + "?watch=true"]
+    client = operated.adopt(operated.plane.spawn(f"client-{kind.group}", watch))
+    eventually(lambda: "ADDED" in client.log.read_text())
+    operated.operator("--rollback-window=0")
+
+    migration = operated.automatic(kind)
+    assert "Traffic" in migration.reaches("Blocked", "VersionInUse")["message"]
+    assert migration.conditions() == {"Migrated", "Stalled"}
+    assert kind.served() == ["v1alpha1", "v1"]
+    client.kill()
+    migration.reaches("Completed", "Retired")
+    assert kind.served() == ["v1"]
+
+    kind.install(kind.manifest)
+    migration.reaches("Completed", "ServedAgain")
+    assert migration.conditions() == {"Migrated", "Ready"}
+    assert kind.served() == ["v1alpha1", "v1"]
+
+
+def test_a_writer_and_a_child_are_named_and_their_checks_can_be_skipped(operated):
+    kind = flipped(operated)
+    owner = kind.stored()["w00000"]["metadata"]
+    reference = {
+        "apiVersion": f"{kind.group}/v1alpha1",
+        "kind": "Widget",
+        "name": "w00000",
+        "uid": owner["uid"],
+    }
+    child = {"metadata": {"name": "child", "ownerReferences": [reference]}}
+    operated.create("/api/v1/namespaces/default/configmaps", child)
+    operated.operator()
+    migration = operated.automatic(kind)
+    assert migration.reaches("Waiting")["writers"] == ["owner (v1alpha1)"]
+    kind.apply("v1alpha1", {"w00001": {"size": 7}}, manager="owner")
+    migration.edit(rollbackWindow="0", skipChecks=["Traffic"])
+
+    checks = migration.reaches("Blocked", "VersionInUse")["retirements"][0]["checks"]
+    failed = {
+        check["name"]: " ".join(check["responsible"]) for check in checks if check["result"] == "failed"
+    }
+    assert set(failed) == {"Writers", "OwnerReferences"}
+    assert "owner" in failed["Writers"] and "default/child" in failed["OwnerReferences"]
+    assert kind.served() == ["v1alpha1", "v1"]
+    migration.edit(skipChecks=["Traffic", "Writers", "OwnerReferences"])
+    migration.reaches("Completed", "Retired")
+    assert (kind.served(), labels_of(kind)) == (["v1"], {"v1"})
+
+
+def test_an_automatic_migration_leaves_the_unserving_to_the_crds_installer(operated):
+    kind = flipped(operated, metadata=BY_HELM)
+    operated.operator("--rollback-window=0")
+    migration = operated.automatic(kind)
+    assert "set served: false on v1alpha1" in migration.reaches("Completed", "ManagedElsewhere")["message"]
+    assert (kind.served(), migration.conditions()) == (["v1alpha1", "v1"], {"Migrated", "Ready"})
+    kind.unserve("v1alpha1")
+    migration.reaches("Completed", "Retired")
+
+
+def test_a_users_migration_waits_for_the_installer_to_move_the_flag_and_to_unserve(operated):
+    kind = operated.kind(metadata=BY_HELM)
+    kind.seed("v1alpha1", widgets(3))
+    operated.operator()
+    migration = operated.migration(kind, storageVersion="v1", retire=["v1alpha1"], rollbackWindow="0")
+    migration.reaches("Blocked", "ManagedElsewhere")
+    assert kind.storage() == "v1alpha1"
+    kind.flip("v1")
+    assert "Helm (release default/shop)" in migration.reaches("Blocked", "VersionInUse")["message"]
+    kind.unserve("v1alpha1")
+    migration.reaches("Completed", "Retired")
+    assert kind.versions_in_etcd() == {"v1": 3}
+
+
+def test_a_version_that_the_vendor_removes_during_the_window_is_relabelled(operated):
+    kind = flipped(operated)
+    pod = operated.operator()
+    migration = operated.automatic(kind)
+    migration.reaches("Waiting")
+    pod.process.terminate()
+    kind.apply("v1alpha1", {"w00001": {"size": 7}})
+    kind.remove("v1alpha1")
+    assert kind.try_apply("v1", "w00001", {"size": 8}).status_code == 500
+
+    operated.operator()
+    migration.reaches("Completed", "Retired")
+    assert labels_of(kind) == {"v1"}
+    assert kind.try_apply("v1", "w00001", {"size": 8}).ok
