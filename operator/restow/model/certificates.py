@@ -1,0 +1,37 @@
+"""When the certificates of a conversion webhook run out."""
+
+import base64
+
+from cryptography import x509
+
+from restow.model.durations import format_time
+from restow.model.findings import Notice
+
+INVALID = "WebhookCertificateInvalid"
+# cert-manager renews thirty days ahead by default, so by then a renewal is overdue.
+_WARNING_SECONDS = 28 * 86400
+
+
+def bundle_expiry(ca_bundle: str) -> float | None:
+    """A bundle holds old and new authorities while they rotate, so the last one counts."""
+    try:
+        authorities = x509.load_pem_x509_certificates(base64.b64decode(ca_bundle))
+    except ValueError:
+        return None
+    return max(authority.not_valid_after_utc.timestamp() for authority in authorities)
+
+
+def expiry(der: bytes) -> float:
+    return x509.load_der_x509_certificate(der).not_valid_after_utc.timestamp()
+
+
+def expiry_notice(what: str, expires: float, now: float) -> Notice | None:
+    if expires <= now:
+        return Notice(INVALID, f"{what} expired at {format_time(expires)}. Renew it.")
+    if expires - now < _WARNING_SECONDS:
+        return Notice(
+            "WebhookCertificateExpiring",
+            f"{what} expires at {format_time(expires)}, and every conversion fails from then on. "
+            "Renew it, or make sure that something will.",
+        )
+    return None

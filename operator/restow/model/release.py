@@ -1,0 +1,162 @@
+"""One CRD as it is and as a release has it: whether that is accepted, and whether it can be undone."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from restow.model.checks import listed
+from restow.model.crd import Crd
+from restow.model.findings import Notice
+from restow.model.installers import managed_by
+from restow.model.structural import structural_faults
+from restow.model.values import Json, dig, same
+from restow.model.versions import ranked
+
+
+@dataclass(frozen=True)
+class Hazard(Notice):
+    paths: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()  # to be run in this order
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    """`present` comes from a cluster, or from the files of an earlier release."""
+
+    present: Crd
+    release: Crd
+
+    @property
+    def stored(self) -> list[str]:
+        return self.present.stored or [self.present.storage]
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return tuple(version for version in self.stored if version != self.release.storage)
+
+    @property
+    def removed(self) -> list[str]:
+        return [version for version in self.present.versions if version not in self.release.versions]
+
+    @property
+    def withdrawn(self) -> list[str]:
+        """The versions that the release unserves or removes."""
+        unserved = [version for version in self.present.served if version not in self.release.served]
+        return list(dict.fromkeys(unserved + self.removed))
+
+    @property
+    def bridge(self) -> str | None:
+        """The version that both list, and that objects should be in before a stored one is removed."""
+        present, release = self.present, self.release
+        shared = [version for version in present.versions if version in release.versions]
+        choices = [present.storage, release.storage, *ranked(shared)]
+        usable = [version for version in choices if version in shared]
+        return min(usable, key=lambda version: version not in present.served, default=None)
+
+    @property
+    def same_webhook(self) -> bool:
+        return _address(self.present) == _address(self.release)
+
+    @property
+    def changes(self) -> bool:
+        def shape(crd: Crd) -> list[object]:
+            return [
+                crd.spec["versions"],
+                crd.kind,
+                crd.namespaced,
+                bool(crd.spec.get("preserveUnknownFields")),
+            ]
+
+        return not (self.same_webhook and same(shape(self.present), shape(self.release)))
+
+
+def _address(crd: Crd) -> Json | None:
+    if crd.webhook is None:
+        return None
+    return {"url": crd.webhook.get("url"), "port": 443} | (crd.webhook.get("service") or {})
+
+
+def command(*words: str) -> str:
+    return shlex.join(["restow", *words])
+
+
+def refusals(upgrade: Upgrade) -> Iterator[Hazard]:
+    """Why the API server will not take the release."""
+    present, release = upgrade.present, upgrade.release
+    if dropped := [version for version in upgrade.stored if version in upgrade.removed]:
+        yield _over_stored_versions(upgrade, ", ".join(dropped))
+    fixed = {
+        "spec.scope": present.namespaced == release.namespaced,
+        "spec.names.kind": present.kind == release.kind,
+    }
+    if paths := tuple(path for path, kept in fixed.items() if not kept):
+        message = (
+            f"The API server will refuse the release, as {' and '.join(paths)} cannot change. "
+            "Keep the present value, or ship a CRD of another name."
+        )
+        yield Hazard("ImmutableField", message, paths)
+    # A cluster lets a CRD that is not structural stay so.
+    if not (present.uid and any(non_structural(present))):
+        yield from non_structural(release)
+
+
+def _over_stored_versions(upgrade: Upgrade, dropped: str) -> Hazard:
+    present, bridge = upgrade.present, upgrade.bridge
+    cause = f"The API server will refuse the release: it lacks {dropped}, which is in status.storedVersions"
+    if bridge is None:
+        return Hazard(
+            "NoSharedVersion",
+            f"{cause}, and it shares no version with the present CRD. An intermediate release is needed, "
+            f"one that lists both {present.storage} and {upgrade.release.storage}. "
+            f"Apply that, migrate to {upgrade.release.storage}, then check this release again.",
+        )
+    commands = [] if bridge in present.served else [command("retire", present.name, bridge, "--undo")]
+    flags = [] if bridge == present.storage else ["--to", bridge]
+    fix = f"Move every object to {bridge} first."
+    if flags and (installer := managed_by(present)):
+        flags += ["--skip-check", "ManagedElsewhere"]
+        fix += f" Until then, keep {installer} from applying the present CRD again."
+    commands.append(command("migrate", present.name, *flags))
+    return Hazard("StoredVersionRemoved", f"{cause}. {fix}", commands=tuple(commands))
+
+
+def non_structural(crd: Crd) -> Iterator[Hazard]:
+    for name, version in crd.versions.items():
+        if faults := structural_faults(dig(version, "schema", "openAPIV3Schema")):
+            yield Hazard(
+                "NonStructuralSchema",
+                f"The API server will refuse {name}, as its schema is not structural: {listed(faults)}.",
+            )
+
+
+def rollback_obstacle(upgrade: Upgrade) -> Hazard | None:
+    present, release = upgrade.present, upgrade.release
+    if release.storage in present.versions:
+        return None
+    way_back = Upgrade(release, present).bridge
+    return Hazard(
+        "NoRollback",
+        f"The release both adds {release.storage} and stores it, so it cannot be rolled back: the API server "
+        "will refuse the earlier CRD"
+        + (f" until every object has been moved to {way_back} again" if way_back else "")
+        + ". A release that only adds the version, applied first, avoids that.",
+    )
+
+
+def cautions(upgrade: Upgrade) -> Iterator[Hazard]:
+    """What is accepted and loses nothing by itself, and is still worth knowing."""
+    present, release = upgrade.present, upgrade.release
+    if obstacle := rollback_obstacle(upgrade):
+        yield obstacle
+    if release.storage not in release.served:
+        yield Hazard(
+            "StorageVersionNotServed",
+            f"The release stores {release.storage} without serving it, so nothing can be migrated to it. "
+            "Serve it.",
+        )
+    if present.webhook and not release.webhook and (others := set(release.served) - {release.storage}):
+        yield Hazard(
+            "ConversionRemoved",
+            f"The release drops the conversion webhook and still serves {listed(others)}. Its clients will "
+            f"see and write {release.storage} objects unconverted. Unserve it unless the schemas agree.",
+        )

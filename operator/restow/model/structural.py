@@ -1,0 +1,109 @@
+"""Where a schema breaks the rules that make it structural. The API server refuses a new one that does."""
+
+from collections.abc import Iterator
+
+from restow.model.paths import Path, Wildcard, format_path
+from restow.model.values import Json
+
+_PRESERVE, _EMBEDDED = "x-kubernetes-preserve-unknown-fields", "x-kubernetes-embedded-resource"
+_INT_OR_STRING = "x-kubernetes-int-or-string"
+_INTEGER_OR_STRING = [{"type": "integer"}, {"type": "string"}]
+_RESOURCE_TYPES = {"apiVersion": "string", "kind": "string", "metadata": "object"}
+_OUTSIDE_ONLY = (
+    *("type", "title", "description", "nullable", _PRESERVE, _EMBEDDED, _INT_OR_STRING),
+    *("x-kubernetes-list-type", "x-kubernetes-list-map-keys", "x-kubernetes-map-type"),
+)
+_JUNCTORS = "allOf, anyOf, oneOf or not"
+
+Fault = tuple[Path, str]
+
+
+def structural_faults(root: Json | None) -> list[str]:
+    if root is None:
+        return ["it has no schema"]
+    faults = [*_root_faults(root), *_faults(root, ()), *_undeclared(_branches(root), root, ())]
+    return list(dict.fromkeys(f"{format_path(path) or 'the root'} {fault}" for path, fault in faults))
+
+
+def _root_faults(root: Json) -> Iterator[Fault]:
+    if root.get("type") not in ("object", None):
+        yield (), "is not an object"
+    if root.get("additionalProperties") is not None:
+        yield (), "has additionalProperties"
+    metadata = _properties(root).get("metadata", {})
+    said = {key for key, value in metadata.items() if value} - {"type", "properties", "default", "example"}
+    if said - {"externalDocs"} or _properties(metadata).keys() - {"name", "generateName"}:
+        yield ("metadata",), "describes more than name and generateName"
+
+
+def _faults(node: Json, path: Path) -> Iterator[Fault]:
+    properties, others = _properties(node), node.get("additionalProperties")
+    if not (node.get("type") or node.get(_INT_OR_STRING) or node.get(_PRESERVE)):
+        yield path, "has no type"
+    if node.get("type") == "array" and "items" not in node:
+        yield path, "is an array without items"
+    if properties and others not in (None, True):
+        yield path, "has both properties and additionalProperties"
+    if node.get(_INT_OR_STRING) and (node.get(_PRESERVE) or node.get(_EMBEDDED)):
+        yield path, f"is {_INT_OR_STRING}, which cannot hold fields"
+    holds_fields = node.get("type") == "object" and others is None and (properties or node.get(_PRESERVE))
+    if node.get(_EMBEDDED) and not holds_fields:
+        yield path, f"is an embedded resource, so it must be an object with properties or {_PRESERVE}"
+    if node.get(_EMBEDDED) or not path:
+        for key, wanted in _RESOURCE_TYPES.items():
+            if key in properties and properties[key].get("type") != wanted:
+                yield (*path, key), f"is not of type {wanted}"
+    for branch in _branches(_without_int_or_string(node)):
+        yield from _branch_faults(branch, path)
+    for key, child in properties.items():
+        yield from _faults(child, (*path, key))
+    for step, below in ((Wildcard.ITEM, node.get("items")), (Wildcard.KEY, others)):
+        if isinstance(below, dict):
+            yield from _faults(below, (*path, step))
+
+
+def _without_int_or_string(node: Json) -> Json:
+    """The two forms in which a junctor may name a type."""
+    if node.get("anyOf") == _INTEGER_OR_STRING:
+        node = node | {"anyOf": []}
+    first, *rest = node.get("allOf") or [{}]
+    return (
+        node | {"allOf": [first | {"anyOf": []}, *rest]} if first.get("anyOf") == _INTEGER_OR_STRING else node
+    )
+
+
+def _branch_faults(branch: Json, path: Path) -> Iterator[Fault]:
+    """A junctor may restrict a value, and say nothing of its shape."""
+    said = [key for key in _OUTSIDE_ONLY if branch.get(key)]
+    said += ["default"] if branch.get("default") is not None else []
+    said += ["additionalProperties"] if branch.get("additionalProperties") not in (None, False) else []
+    said += ["metadata"] if "metadata" in _properties(branch) else []
+    yield from ((path, f"has {key} inside {_JUNCTORS}") for key in said)
+    for inner in _branches(branch):
+        yield from _branch_faults(inner, path)
+    for key, child in _properties(branch).items():
+        yield from _branch_faults(child, (*path, key))
+    if "items" in branch:
+        yield from _branch_faults(branch["items"], (*path, Wildcard.ITEM))
+
+
+def _undeclared(branches: list[Json], node: Json | None, path: Path) -> Iterator[Fault]:
+    """The API server holds only the root's junctors to this."""
+    for branch in branches:
+        if node is None:
+            yield path, f"is named only inside {_JUNCTORS}"
+            return
+        yield from _undeclared(_branches(branch), node, path)
+        for key, child in _properties(branch).items():
+            yield from _undeclared([child], _properties(node).get(key), (*path, key))
+        if "items" in branch:
+            yield from _undeclared([branch["items"]], node.get("items"), (*path, Wildcard.ITEM))
+
+
+def _branches(node: Json) -> list[Json]:
+    lists = (node.get(key) or () for key in ("allOf", "anyOf", "oneOf"))
+    return [branch for branches in lists for branch in branches] + ([node["not"]] if "not" in node else [])
+
+
+def _properties(node: Json) -> dict[str, Json]:
+    return {key: child or {} for key, child in (node.get("properties") or {}).items()}

@@ -1,0 +1,117 @@
+"""What applying a release's CRDs would do to a cluster."""
+
+import asyncio
+from collections.abc import Sequence
+
+from restow.kube import errors
+from restow.kube.client import Api
+from restow.kube.crds import find_crd
+from restow.migrate.job import Job
+from restow.migrate.steps import recording_problems
+from restow.model.checks import listed
+from restow.model.crd import Crd
+from restow.model.findings import Notice, Tally
+from restow.model.forecast import plan_forecast, unprovable_later, unseen_losses
+from restow.model.outcome import Progress, Stage
+from restow.model.preview import Preview, preview_of
+from restow.model.release import Upgrade
+from restow.model.resources import CRDS
+from restow.model.values import Json, dig
+from restow.upgrade.losses import LossScan
+from restow.upgrade.users import Users
+
+_LONGEST_CAUSE = 300
+
+
+class Rehearsal:
+    """`previews` is kept up to date, so that a run that is cut short can still be reported."""
+
+    def __init__(self, releases: Sequence[Crd], files: Sequence[str], quiet: float) -> None:
+        self.previews: list[Preview] = []
+        self.unfinished: list[Preview] = []
+        self._releases = releases
+        self._files = tuple(files)
+        self._quiet = quiet
+        self._users: dict[str, list[Users]] = {}
+
+    async def begin(self, job: Job) -> None:
+        """Traffic is watched first, and for all CRDs at once: reading their objects is traffic too."""
+        previews = [preview_of(await find_crd(job.api, crd.name), crd) for crd in self._releases]
+        self.previews, self.unfinished = previews, [item for item in previews if item.upgrade]
+        for preview in previews:
+            preview.files, preview.allow_loss = self._files, job.allow_loss
+            preview.tally = Tally(most_named=job.most_named)
+            if upgrade := preview.upgrade:
+                self._users[preview.name] = [
+                    Users(job, upgrade, version, self._quiet) for version in upgrade.withdrawn
+                ]
+        waiting = [users for of_crd in self._users.values() for users in of_crd]
+        while waiting:
+            for users in waiting:
+                await users.watch_traffic()
+            if waiting := [users for users in waiting if users.traffic.watching]:
+                versions = listed({users.version for users in waiting})
+                await job.report(Progress(Stage.SETTLING, f"Watching for calls to {versions}."))
+                end = max(users.traffic.quiet_at for users in waiting)
+                await asyncio.sleep(max(0.2, end - job.api.now()))
+
+    async def finish(self, job: Job, preview: Preview) -> None:
+        if upgrade := preview.upgrade:
+            users = self._users[preview.name]
+            with recording_problems(preview):
+                if upgrade.changes and not preview.refused:
+                    preview.problems += await _dry_run(job.api, upgrade)
+                await _scan(job, upgrade, preview, users)
+                for item in users:
+                    await item.look_further()
+            for item in users:
+                preview.users[item.version] = item.checks
+                preview.problems += item.problems()
+                preview.notices += item.warnings()
+            self.unfinished = [item for item in self.unfinished if item is not preview]
+
+
+async def _scan(job: Job, upgrade: Upgrade, preview: Preview, users: list[Users]) -> None:
+    def observe(metadata: Json) -> None:
+        for item in users:
+            item.observe(metadata)
+
+    forecast = plan_forecast(upgrade, job.allow_loss)
+    await LossScan(job, forecast, preview, observe).run()
+    if preview.tally.total or not upgrade.present.served:
+        preview.problems += unseen_losses(forecast)
+        preview.notices += unprovable_later(forecast)
+
+
+async def _dry_run(api: Api, upgrade: Upgrade) -> list[Notice]:
+    """The server has more reasons to refuse a CRD than restow knows, such as a rule that does not compile."""
+    present, release = upgrade.present, upgrade.release
+    spec = release.spec
+    if release.webhook:  # charts ship a placeholder for the bundle, and something injects the real one
+        client = {key: value for key, value in release.webhook.items() if key != "caBundle"}
+        conversion = spec["conversion"] | {
+            "webhook": spec["conversion"]["webhook"] | {"clientConfig": client}
+        }
+        spec = spec | {"conversion": conversion}
+    if present.spec.get("preserveUnknownFields") and "preserveUnknownFields" not in spec:
+        spec = spec | {"preserveUnknownFields": True}  # an apply leaves it alone
+    patch: list[Json] = [
+        {"op": "replace", "path": "/spec", "value": spec},
+        {"op": "add", "path": "/metadata/annotations", "value": present.annotations | release.annotations},
+    ]
+    try:
+        await api.patch(CRDS.path(name=release.name), patch, dry_run=True)
+    except errors.MissingPermission:
+        pass  # the check needs only the right to read
+    except errors.Refused as error:
+        causes = dig(error.status, "details", "causes") or [{"message": error.message}]
+        said = (f"{cause.get('field', '')}: {cause.get('message')}".lstrip(": ") for cause in causes)
+        cause = listed(_shortened(text) for text in said)
+        return [Notice("ReleaseRefused", f"The API server refuses the release in a dry run: {cause}")]
+    return []
+
+
+def _shortened(text: str) -> str:
+    """The server quotes the whole offending value between the field and the reason."""
+    text, half = " ".join(text.split()), _LONGEST_CAUSE // 2
+    return text if len(text) <= _LONGEST_CAUSE else f"{text[:half]} … {text[-half:]}"

@@ -1,0 +1,78 @@
+"""Where a cluster's CRDs stand, and what endangers their migrations."""
+
+import asyncio
+from collections.abc import Sequence
+
+from restow.kube import errors
+from restow.kube.client import METADATA_LIST, Api
+from restow.kube.crds import all_crds, read_crd, resolve_names
+from restow.kube.paging import objects
+from restow.kube.tasks import task_group
+from restow.migrate.steps import notice_of
+from restow.model.findings import Notice
+from restow.model.migration import Migration
+from restow.model.resources import MIGRATIONS
+from restow.model.standing import Standing, readable_versions, standing_of, worth_showing
+from restow.upgrade.webhook_health import WebhookExam
+from restow.upgrade.whereabouts import Replies, list_page
+
+_AT_ONCE = 8
+
+
+async def survey(api: Api, names: Sequence[str]) -> tuple[list[Standing], list[Notice]]:
+    """With no names, every CRD that has several versions. The notices are about the survey as a whole."""
+    migrations, notices = await _migrations(api)
+    if names:
+        crds = [await read_crd(api, name) for name in await resolve_names(api, names)]
+    else:
+        crds = [crd async for crd in all_crds(api) if worth_showing(crd, migrations)]
+    standings, room = [standing_of(crd, migrations) for crd in crds], asyncio.Semaphore(_AT_ONCE)
+
+    async def examine(standing: Standing) -> None:
+        async with room:
+            try:
+                await _examine(api, standing)
+            except errors.NoCluster:
+                raise
+            except errors.KubeError as error:
+                standing.problems.append(notice_of(error, standing.crd.name))
+
+    async with task_group() as group:
+        for standing in standings:
+            group.create_task(examine(standing))
+    return standings, notices
+
+
+async def _migrations(api: Api) -> tuple[list[Migration], list[Notice]]:
+    try:
+        return [Migration(raw) async for raw in objects(api, MIGRATIONS)], []
+    except (errors.NotServed, errors.NotFound):
+        return [], []
+    except errors.MissingPermission as error:
+        return [], [Notice("MissingPermission", f"Migrations are not shown, if there are any: {error}.")]
+
+
+async def _examine(api: Api, standing: Standing) -> None:
+    crd, listing = standing.crd, None
+    if readable_versions(crd) and crd.has_condition("Established"):
+        try:
+            if crd.webhook and crd.stale:
+                listing = await list_page(api, crd, {"limit": 1})
+            else:
+                listing = await _first_page(api, standing)
+        except errors.MissingPermission as error:
+            standing.warnings.append(Notice("MissingPermission", f"Its objects were not read: {error}."))
+        except (errors.NotServed, errors.NotFound):
+            return  # it was deleted or changed a moment ago
+    for page in listing.answered.values() if listing else ():
+        standing.objects = len(page["items"] or ()) + page["metadata"].get("remainingItemCount", 0)
+    if crd.webhook:
+        await WebhookExam(api, standing, crd.webhook).run(listing)
+
+
+async def _first_page(api: Api, standing: Standing) -> Replies:
+    """More than one object, so that any which are stranded in a removed version are likelier to show."""
+    version = readable_versions(standing.crd)[0]
+    params = {"limit": 100}
+    page = await api.get(standing.crd.resource(version).path(), params, accept=METADATA_LIST, patience=5)
+    return Replies({version: page})

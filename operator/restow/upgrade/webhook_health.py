@@ -1,0 +1,194 @@
+"""Whether a CRD's conversion webhook works, from each side that can be seen.
+
+The API server's word counts most, but it calls the webhook only for a read through another version than
+the object's, and that is allowed only while the version is still stored.
+"""
+
+import asyncio
+import contextlib
+import ssl
+import time
+from collections.abc import Awaitable, Callable
+
+from yarl import URL
+
+from restow.convert.client import WebhookRefused, WebhookUnreachable, webhook_of, webhook_tls, webhook_url
+from restow.kube import errors
+from restow.kube.client import Api
+from restow.kube.paging import objects
+from restow.model.certificates import INVALID, bundle_expiry, expiry, expiry_notice
+from restow.model.findings import Notice
+from restow.model.release import command
+from restow.model.resources import Resource
+from restow.model.standing import Standing, WebhookHealth, readable_versions
+from restow.model.values import Json, dig
+from restow.upgrade.whereabouts import PATIENCE_SECONDS, Replies, locate, read_through_each
+
+_SLOW_SECONDS = 1
+_ENDPOINTS = Resource("discovery.k8s.io", "v1", "endpointslices")
+_SERVICES = Resource("", "v1", "services")
+
+
+class WebhookExam:
+    """Writes what it finds into `standing`."""
+
+    def __init__(self, api: Api, standing: Standing, config: Json) -> None:
+        self._api = api
+        self._standing = standing
+        self._crd = standing.crd
+        self._config = config
+        self._health = standing.webhook = WebhookHealth(address=webhook_url(config))
+        self._name = f"The conversion webhook at {self._health.address}"
+
+    async def run(self, listing: Replies | None) -> None:
+        """`listing` holds the tries at the CRD's first object, if there was a right to list."""
+        self._look_at_bundle()
+        sample = (
+            next((page["items"][0] for page in listing.answered.values() if page["items"]), None)
+            if listing
+            else None
+        )
+        if listing and not listing.answered:
+            self._failed(listing)
+        elif sample:
+            with contextlib.suppress(errors.NotFound, errors.MissingPermission):
+                await self._ask_api_server(sample["metadata"])
+        reads_fail = self._health.state in ("down", "failing")
+        if service := self._config.get("service"):
+            await self._look_at_service(service)
+        if not service or self._api.login.own_namespace:  # a Service's name resolves inside the cluster only
+            await self._call(sample and sample["metadata"])
+        if reads_fail:
+            self._standing.unreadable = await locate(self._api, self._crd)
+        if (self._health.seconds or 0) > _SLOW_SECONDS and self._health.state == "up":
+            self._health.state = "slow"
+            message = (
+                f"{self._name} takes {self._health.seconds:.1f} seconds for one object, and a migration "
+                "calls it several times for each. Give it more CPU or more replicas."
+            )
+            self._standing.warnings.append(Notice("WebhookSlow", message))
+
+    def _down(self, reason: str, message: str) -> None:
+        """One outage is one problem, in the words of whoever saw it first."""
+        if self._health.state == "unknown":
+            self._health.state = "down"
+            self._standing.problems.append(Notice(reason, message))
+
+    def _expires(self, what: str, expires: float) -> None:
+        self._health.expires = min(expires, self._health.expires or expires)
+        if notice := expiry_notice(what, expires, self._api.now()):
+            (self._standing.problems if notice.reason == INVALID else self._standing.warnings).append(notice)
+
+    def _look_at_bundle(self) -> None:
+        bundle = self._config.get("caBundle")
+        if bundle and (expires := bundle_expiry(bundle)):
+            self._expires("The authority in the CRD's caBundle", expires)
+        elif bundle or "service" in self._config:  # no public authority signs a Service's name
+            message = "The CRD's caBundle holds no certificate. Set it, or fix whatever injects it."
+            self._standing.problems.append(Notice(INVALID, message))
+
+    async def _ask_api_server(self, metadata: Json) -> None:
+        versions = readable_versions(self._crd)
+
+        async def read() -> bool:
+            replies = await read_through_each(self._api, self._crd, metadata)
+            if len(replies.answered) < len(versions):
+                self._failed(replies)
+            return len(replies.answered) == len(versions) > 1
+
+        if self._crd.stale:
+            await self._time(read)
+
+    def _failed(self, replies: Replies) -> None:
+        failures = replies.failed.values()
+        if down := next((error for error in failures if isinstance(error, errors.WebhookDown)), None):
+            if "x509:" in str(down) or "root certificates" in str(down):
+                fix = "Renew the certificate, or put its authority in the CRD's caBundle."
+                self._down(INVALID, f"{self._name} is not trusted by the API server: {down}. {fix}")
+            else:
+                self._down("WebhookUnavailable", f"{self._name} is down or slow: {down}. Bring it back.")
+        elif any(isinstance(error, errors.ConversionFailed) for error in failures):
+            self._health.state = "failing"
+            check = command("check", self._crd.name)
+            message = f"{self._name} answers, and does not convert. This names the causes: {check}"
+            self._standing.problems.append(Notice("ConversionFailed", message))
+        elif failures:
+            raise next(iter(failures))
+        else:
+            self._no_answer()
+
+    def _no_answer(self) -> None:
+        message = f"{self._name} gave no answer in {PATIENCE_SECONDS} seconds. Bring it back."
+        self._down("WebhookUnavailable", message)
+
+    async def _time(self, attempt: Callable[[], Awaitable[bool]]) -> None:
+        """`attempt` says whether the webhook answered. A first call may also pay for a connection."""
+        for _ in range(2):
+            began = time.monotonic()
+            if not await attempt():
+                return
+            self._health.state, self._health.seconds = "up", time.monotonic() - began
+            if self._health.seconds <= _SLOW_SECONDS:
+                return
+
+    async def _look_at_service(self, service: Json) -> None:
+        namespace, name = service["namespace"], service["name"]
+        selectors = {"labelSelector": f"kubernetes.io/service-name={name}"}
+        try:
+            if dig(await self._api.get(_SERVICES.path(namespace, name)), "spec", "type") == "ExternalName":
+                return
+            slices = [
+                item
+                async for item in objects(self._api, _ENDPOINTS, namespace=namespace, selectors=selectors)
+            ]
+        except errors.MissingPermission:
+            return
+        except errors.NotFound:
+            self._down("WebhookUnavailable", f"{self._name} is down: its Service does not exist. Install it.")
+            return
+        endpoints = (endpoint for item in slices for endpoint in item.get("endpoints") or ())
+        if all(dig(endpoint, "conditions", "ready") is False for endpoint in endpoints):
+            message = f"{self._name} is down: its Service has no ready endpoint. Look at its Pods."
+            self._down("WebhookUnavailable", message)
+
+    async def _call(self, metadata: Json | None) -> None:
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                self._expires("The conversion webhook's certificate", await self._certificate_expiry())
+            if self._health.state == "unknown":
+                await self._convert(metadata)
+        except ssl.SSLCertVerificationError as error:
+            fix = "Renew it, or put its authority in the CRD's caBundle."
+            self._down(INVALID, f"{self._name} has a bad certificate: {error.verify_message}. {fix}")
+        except TimeoutError:
+            self._no_answer()
+        except (OSError, WebhookUnreachable) as error:
+            if not any(problem.reason == INVALID for problem in self._standing.problems):
+                message = f"{self._name} cannot be reached from here: {error}. Bring it back if it is down."
+                self._down("WebhookUnavailable", message)
+
+    async def _certificate_expiry(self) -> float:
+        url = URL(self._health.address)
+        _, connection = await asyncio.open_connection(url.host, url.port, ssl=webhook_tls(self._config))
+        try:
+            return expiry(connection.get_extra_info("ssl_object").getpeercert(binary_form=True))
+        finally:
+            connection.close()
+
+    async def _convert(self, metadata: Json | None) -> None:
+        """Straight to the webhook, which the API server does not count as a use of the version."""
+        crd, sample = self._crd, []
+        other = next((version for version in crd.versions if version != crd.storage), crd.storage)
+        if metadata and other != crd.storage and crd.storage in crd.served:
+            path = crd.resource(crd.storage).path(metadata.get("namespace"), metadata["name"])
+            with contextlib.suppress(errors.ApiError):
+                sample = [await self._api.get(path, patience=0)]
+
+        async def review() -> bool:
+            with contextlib.suppress(WebhookRefused):  # a refusal is an answer
+                async with asyncio.timeout(PATIENCE_SECONDS), webhook_of(crd) as webhook:
+                    if webhook:
+                        await webhook.review(sample, crd.api_version(other))
+            return True
+
+        await self._time(review)
