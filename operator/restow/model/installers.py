@@ -38,6 +38,9 @@ def handed_back(crd: Crd, before_edit: Crd | None) -> list[Json] | None:
     heirs = earlier or [entry for entry in _owners(crd, "group") if entry is not ours]
     if not heirs:
         return None
+    if appliers := [entry for entry in heirs if entry.get("operation") == "Apply"]:
+        # To apply its own list again, one would have to take it from every other owner.
+        heirs = appliers if len(appliers) == 1 else []
     entries = {identity(entry): entry for entry in entries_of(crd.raw) if entry is not ours}
     for heir in heirs:
         entry: Json = entries.get(identity(heir), heir | {"fieldsV1": {}})
@@ -52,7 +55,7 @@ def handed_back(crd: Crd, before_edit: Crd | None) -> list[Json] | None:
 def managed_by(crd: Crd) -> str | None:
     """The tool that keeps this CRD as its source has it, and where that source is."""
     marks = crd.labels | crd.annotations
-    managers = {entry.get("manager") for entry in _owners(crd, "versions")}
+    managers = {entry.get("manager") for entry in _owners(crd, "versions") or _owners(crd, "group")}
     for prefix, kind in (("kustomize", "Kustomization"), ("helm", "HelmRelease")):
         if name := marks.get(f"{prefix}.toolkit.fluxcd.io/name"):
             return f"Flux ({kind} {marks.get(f'{prefix}.toolkit.fluxcd.io/namespace', '')}/{name})"

@@ -84,7 +84,7 @@ def judge_traffic(
     if watches := sum(sample.watches for sample in reading.samples):
         count = f"{watches:,} watches are" if watches > 1 else "A watch is"
         return Check("Traffic", Result.FAILED, f"{count} open on {api_version}. {find} {saw}")
-    if rises := [item.since for item in baselines if item.rose and item.since + quiet > reading.time]:
+    if rises := [item.since for item in baselines if item.rose and item.since + quiet >= reading.time]:
         message = (
             f"{api_version} was called inside the quiet period of {format_duration(quiet)}, "
             f"last noticed at {format_time(max(rises))}. {find} {saw}"

@@ -5,8 +5,9 @@ version is not served.
 """
 
 import base64
-import shlex
+import gzip
 import zlib
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -20,11 +21,13 @@ from restow.kube.paging import objects
 from restow.model.checks import Check, Result, first_few, listed
 from restow.model.crd import Crd
 from restow.model.errors import BadInput
+from restow.model.paths import Path
+from restow.model.repairs import repair_command
 from restow.model.resources import SECRETS, Resource
 from restow.model.values import Json, object_name
 
 _CONFIG_MAPS = Resource("", "v1", "configmaps")
-_RECORDS = {"labelSelector": "owner=helm,name,version,status!=uninstalled"}
+_RECORDS = {"labelSelector": "owner=helm,name,version"}
 _MOST_BYTES = 128 << 20
 
 
@@ -34,29 +37,40 @@ class Release:
     resource: Resource  # Helm keeps its records in Secrets, or in ConfigMaps
     record: Json
     content: Json  # the decoded record, which holds the release's values
+    newest: Json  # the labels of its last revision, which may have failed or be under way
 
 
 async def current_releases(api: Api, unread: list[str]) -> AsyncIterator[Release]:
     """The revision of each release that an upgrade starts from. One that is damaged goes to `unread`."""
     for resource in (SECRETS, _CONFIG_MAPS):
-        current: dict[str, Json] = {}
+        histories: defaultdict[str, list[Json]] = defaultdict(list)
         async for obj in objects(api, resource, metadata_only=True, selectors=_RECORDS):
-            metadata = obj["metadata"]
-            name = object_name(metadata["namespace"], metadata["labels"]["name"])
-            current[name] = max([current.get(name) or metadata, metadata], key=_precedence)
-        for name, metadata in current.items():
+            metadata = {key: obj["metadata"][key] for key in ("namespace", "name", "labels")}
+            histories[object_name(metadata["namespace"], metadata["labels"]["name"])].append(metadata)
+        for name, history in histories.items():
+            history.sort(key=lambda item: revision_of(item["labels"]), reverse=True)
+            newest = history[0]["labels"]
+            if newest.get("status") == "uninstalled":
+                continue
+            current = next(
+                (item for item in history if item["labels"].get("status") == "deployed"), history[0]
+            )
             try:
-                record = await api.get(resource.path(metadata["namespace"], metadata["name"]))
+                record = await api.get(resource.path(current["namespace"], current["name"]))
                 content = _decode(record["data"]["release"], twice=resource is SECRETS)
             except (errors.NotFound, KeyError, ValueError, zlib.error):
                 unread.append(name)
             else:
-                yield Release(name=name, resource=resource, record=record, content=content)
+                yield Release(name=name, resource=resource, record=record, content=content, newest=newest)
 
 
-def _precedence(metadata: Json) -> tuple[bool, int]:
-    labels = metadata["labels"]
-    return labels.get("status") == "deployed", int(labels["version"]) if labels["version"].isdecimal() else 0
+def revision_of(labels: Json) -> int:
+    return int(labels["version"]) if labels["version"].isdecimal() else 0
+
+
+def encode(content: Json, resource: Resource) -> str:
+    text = base64.b64encode(gzip.compress(orjson.dumps(content), mtime=0))
+    return (base64.b64encode(text) if resource is SECRETS else text).decode()
 
 
 def _decode(text: str, *, twice: bool) -> Json:
@@ -72,19 +86,19 @@ def versions_named(release: Release, crd: Crd) -> set[str]:
     manifest = str(release.content.get("manifest") or "")
     if crd.kind not in manifest:
         return set()
-    documents = parse_documents(manifest.encode(), release.name)
-    return {version for document in documents for version in _versions_in(document.value, crd)}
+    values = [document.value for document in parse_documents(manifest.encode(), release.name)]
+    return {obj["apiVersion"].rpartition("/")[2] for _, obj in objects_in(values, crd)}
 
 
-def _versions_in(value: Any, crd: Crd) -> Iterator[str]:
-    if not isinstance(value, dict):
-        return
-    group, _, version = str(value.get("apiVersion")).rpartition("/")
-    if (group, value.get("kind")) == (crd.group, crd.kind):
-        yield version
-    elif isinstance(value.get("items"), list):
-        for item in value["items"]:
-            yield from _versions_in(item, crd)
+def objects_in(values: list[Any], crd: Crd, path: Path = ()) -> Iterator[tuple[Path, Json]]:
+    """The CRD's objects among a manifest's documents, also those inside a List."""
+    for index, value in enumerate(values):
+        if not isinstance(value, dict):
+            continue
+        if (str(value.get("apiVersion")).rpartition("/")[0], value.get("kind")) == (crd.group, crd.kind):
+            yield (*path, index), value
+        elif isinstance(value.get("items"), list):
+            yield from objects_in(value["items"], crd, (*path, index, "items"))
 
 
 async def check_helm_releases(api: Api, crd: Crd, version: str) -> Check:
@@ -99,7 +113,7 @@ async def check_helm_releases(api: Api, crd: Crd, version: str) -> Check:
         message = (
             f"The current manifest names {version} in these Helm releases: {listed(naming)}. "
             f"Without {version}, helm upgrade fails. Upgrade them to a chart that uses {crd.storage}, "
-            f"or mend the record: {shlex.join(['restow', 'repair', crd.name, '--helm'])}"
+            f"or mend the record: {repair_command(crd, version, '--helm')}"
         )
         return Check("HelmReleases", Result.FAILED, message, first_few(naming))
     if unread:

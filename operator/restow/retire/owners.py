@@ -3,7 +3,6 @@
 Once that version is unserved, the garbage collector cannot look the owner up, and never deletes them.
 """
 
-import shlex
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
@@ -14,6 +13,8 @@ from restow.kube.discovery import collectable_resources
 from restow.kube.paging import objects
 from restow.model.checks import Check, Result, first_few, listed
 from restow.model.crd import Crd
+from restow.model.references import old_references, setters
+from restow.model.repairs import repair_command
 from restow.model.resources import Resource
 from restow.model.values import Json, object_name
 
@@ -24,38 +25,34 @@ class Child:
     metadata: Json
 
     @property
-    def name(self) -> str:
-        return object_name(self.metadata.get("namespace"), self.metadata["name"])
+    def namespace(self) -> str:
+        return str(self.metadata.get("namespace", ""))
+
+    @property
+    def path(self) -> str:
+        return self.resource.path(self.namespace, self.metadata["name"])
 
 
 def resource_name(resource: Resource) -> str:
     return f"{resource.plural}.{resource.group}".rstrip(".")
 
 
-def owner_version(reference: Json, crd: Crd) -> str | None:
-    """The version that an owner reference names, if it points to one of this CRD's objects."""
-    group, _, version = reference["apiVersion"].rpartition("/")
-    return version if (group, reference["kind"]) == (crd.group, crd.kind) else None
-
-
-async def children(
-    api: Api, crd: Crd, is_old: Callable[[str], bool], unread: list[str]
+async def children_in(
+    api: Api, resource: Resource, wanted: Callable[[Json], object], unread: list[str]
 ) -> AsyncIterator[Child]:
-    """What could not be listed is added to `unread`."""
-    resources, silent = await collectable_resources(api)
-    unread += silent
-    for resource in resources:
-        try:
-            async for obj in objects(api, resource, metadata_only=True):
-                versions = (owner_version(item, crd) for item in obj["metadata"].get("ownerReferences") or ())
-                if any(version and is_old(version) for version in versions):
-                    yield Child(resource, obj["metadata"])
-        except errors.ApiError as error:
-            # A CRD that was deleted since discovery has no objects. One that lost this version may have.
-            gone = isinstance(error, errors.NotServed | errors.NotFound) and await _gone(api, resource)
-            if not gone:
-                denied = isinstance(error, errors.MissingPermission)
-                unread.append(resource_name(resource) + (" (no permission to list)" if denied else ""))
+    """The objects whose metadata is `wanted`. A resource that cannot be listed is added to `unread`."""
+    try:
+        async for obj in objects(api, resource, metadata_only=True):
+            if wanted(obj["metadata"]):
+                yield Child(resource, obj["metadata"])
+    except errors.NoCluster:
+        raise
+    except errors.ApiError as error:
+        # A CRD that was deleted since discovery has no objects. One that lost this version may have.
+        gone = isinstance(error, errors.NotServed | errors.NotFound) and await _gone(api, resource)
+        if not gone:
+            denied = isinstance(error, errors.MissingPermission)
+            unread.append(resource_name(resource) + (" (no permission to list)" if denied else ""))
 
 
 async def _gone(api: Api, resource: Resource) -> bool:
@@ -64,20 +61,26 @@ async def _gone(api: Api, resource: Resource) -> bool:
 
 
 async def check_owner_references(api: Api, crd: Crd, version: str) -> Check:
+    def naming(metadata: Json) -> list[Json]:
+        return old_references(metadata, crd, lambda named: named == version)
+
     counts: Counter[str] = Counter()
     examples: dict[str, str] = {}
-    unread: list[str] = []
-    async for child in children(api, crd, lambda named: named == version, unread):
-        kind = resource_name(child.resource)
-        counts[kind] += 1
-        examples.setdefault(kind, child.name)
+    managers: tuple[str, ...] = ()
+    resources, unread = await collectable_resources(api)
+    for resource in resources:
+        async for child in children_in(api, resource, naming, unread):
+            counts[resource_name(resource)] += 1
+            examples.setdefault(resource_name(resource), object_name(child.namespace, child.metadata["name"]))
+            managers = first_few({*managers, *setters(child.metadata, naming(child.metadata))})
     if counts:
         kinds = (f"{kind} ({count:,}, such as {examples[kind]})" for kind, count in counts.items())
+        set_by = f", set by {', '.join(managers)}" if managers else ""
         message = (
-            f"Owner references name {version} in {listed(kinds)}. Without {version}, deleting an owner "
-            f"leaves these behind. Mend them: {shlex.join(['restow', 'repair', crd.name])}"
+            f"Owner references name {version} in {listed(kinds)}{set_by}. Without {version}, the garbage "
+            f"collector cannot find their owners. Mend them: {repair_command(crd, version)}"
         )
-        return Check("OwnerReferences", Result.FAILED, message, first_few(map(" ".join, examples.items())))
+        return Check("OwnerReferences", Result.FAILED, message, managers or first_few(counts))
     if unread:
         message = (
             f"Owner references could not be read in {listed(unread)}. "

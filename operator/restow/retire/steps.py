@@ -7,6 +7,7 @@ from restow.migrate.settle import await_discovery
 from restow.model.crd import Crd
 from restow.model.errors import Problem
 from restow.model.outcome import Outcome
+from restow.retire.writers import labelled
 
 
 def require_retirable(crd: Crd, version: str) -> None:
@@ -33,6 +34,12 @@ async def relabel_rest(job: Job, crd: Crd, version: str, outcome: Outcome) -> No
 
 
 async def remove_version(job: Job, crd: Crd, version: str) -> Crd:
+    async for name, _ in labelled(job.api, crd, lambda named: named == version):
+        raise Problem(
+            "OwnershipNotMoved",
+            f"The managedFields of {name} still name {version}, so removing it would break server-side "
+            f"apply. Relabel them first: restow repair {crd.name}",
+        )
     return await edit_versions(
         job.api, crd, lambda items: [item for item in items if item["name"] != version]
     )

@@ -1,0 +1,1 @@
+"""Mend what still names a version that is old, unserved or gone."""

@@ -1,0 +1,64 @@
+"""A whole repair. Each part goes on although another is blocked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from restow.kube.crds import read_crd
+from restow.kube.editing import hand_back
+from restow.migrate import steps
+from restow.migrate.job import Job
+from restow.model.crd import Crd
+from restow.model.errors import BadInput, Problem
+from restow.model.repairs import Report, is_outdated
+from restow.repair.helm import mend_releases
+from restow.repair.labels import mend_labels
+from restow.repair.owners import OwnerReferences
+from restow.repair.stranded import StrandedObjects
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wishes:
+    earlier: Sequence[Crd]  # the CRDs of an earlier release
+    also_old: Sequence[str]
+    helm: bool
+    collect_orphans: bool
+
+
+async def repair(job: Job, wishes: Wishes, report: Report) -> None:
+    """`report` is kept up to date, so that a run that is cut short can still be reported."""
+    outcome = report.outcome
+    crd = await (read_crd if report.dry_run else hand_back)(job.api, outcome.name)
+    outcome.target = crd.storage
+    earlier = _check(crd, wishes)
+
+    def is_old(version: str) -> bool:
+        return version in wishes.also_old or is_outdated(crd, version)
+
+    stranded, readable = StrandedObjects(job, crd, earlier, report), False
+    with steps.recording_problems(outcome):
+        readable = await stranded.mend()
+    crd = stranded.crd
+    if readable:
+        with steps.recording_problems(outcome):
+            await mend_labels(job, crd, is_old, report)
+    with steps.recording_problems(outcome):
+        references = OwnerReferences(job, crd, is_old, report, collect_orphans=wishes.collect_orphans)
+        await references.mend(own_objects=readable)
+    if wishes.helm:
+        with steps.recording_problems(outcome):
+            await mend_releases(job.api, crd, is_old, report)
+
+
+def _check(crd: Crd, wishes: Wishes) -> Crd | None:
+    """The earlier release's CRD, if the wishes can be met."""
+    earlier = next((item for item in wishes.earlier if item.name == crd.name), None)
+    if wishes.earlier and earlier is None:
+        raise BadInput(f"The files given with -f do not hold {crd.name}. Give its earlier release.")
+    for version in wishes.also_old:
+        if version == crd.storage or version not in crd.versions:
+            others = ", ".join(name for name in crd.versions if name != crd.storage) or "it has none"
+            raise BadInput(f"--from takes a version of {crd.name} other than its storage version: {others}.")
+    if crd.deleting:
+        raise Problem("CRDNotFound", f"{crd.name} is being deleted, and its objects with it.")
+    crd.require_served_storage(crd.storage)
+    return earlier

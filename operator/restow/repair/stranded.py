@@ -1,0 +1,221 @@
+"""Objects that etcd holds in a version which the CRD no longer lists.
+
+The version is put back behind a fence that refuses updates, and every object is proven. Only then is the
+fence lifted, for an ordinary migration. If a proof fails, the CRD is left as it was found: an object that
+nobody can read is one that nobody can damage.
+"""
+
+import dataclasses
+import shlex
+
+from restow.kube import errors
+from restow.kube.crds import CrdChanged, read_crd
+from restow.kube.editing import edit_crd
+from restow.kube.paging import Pager, objects
+from restow.kube.retries import retrying
+from restow.migrate import steps
+from restow.migrate.guard import guarded
+from restow.migrate.job import Job
+from restow.migrate.settle import await_discovery, settle
+from restow.migrate.sweep import Mode, Sweep
+from restow.model import restoring
+from restow.model.checks import listed
+from restow.model.crd import Crd
+from restow.model.errors import Problem
+from restow.model.findings import OTHER_CAUSES, Notice
+from restow.model.outcome import Outcome
+from restow.model.proof import plan_proof
+from restow.model.repairs import Report
+from restow.model.resources import CRDS
+
+_MISFITS = ("MissingRequired", "FailsValidation")
+
+
+class StrandedObjects:
+    def __init__(self, job: Job, crd: Crd, earlier: Crd | None, report: Report) -> None:
+        self.crd = crd  # kept up to date
+        self._job = job
+        self._earlier = earlier
+        self._report = report
+        self._repair = report.begin("StrandedObjects")
+        self._versions: list[str] = []
+
+    async def mend(self) -> bool:
+        """Whether every object can be read now."""
+        for version in restoring.restored_versions(self.crd):
+            self._add(version)
+        if not self._versions:
+            await self._look()
+        if self._report.dry_run:
+            self._foresee()
+            return not self._versions
+        if not self._versions:
+            await self._change_to(restoring.withdrawn(self.crd))  # what a run that was killed may have left
+            return True
+        await settle(self._job, self.crd, None)
+        self._job = dataclasses.replace(self._job, settle=0)  # the edits from here on move no flag
+        if not await self._clear_to_migrate():
+            return False
+        await self._migrate()
+        return True
+
+    def _add(self, version: str) -> None:
+        self._versions.append(version)
+        self._repair.add(version)
+
+    def _note(self, error: errors.Stranded) -> None:
+        version = restoring.stranded_version(error.message, self.crd)
+        if version is None:
+            raise error
+        if version not in self._versions:  # or else one API server has not heard of the edit yet
+            self._add(version)
+
+    async def _look(self) -> None:
+        try:
+            async for _ in objects(self._job.api, self.crd.resource(self.crd.storage), metadata_only=True):
+                pass
+        except errors.Stranded as error:
+            self._note(error)
+
+    def _foresee(self) -> None:
+        if self._versions:
+            restoring.restoring(self.crd, self._versions, self._earlier)  # refuses a CRD that lacks them
+            message = (
+                f"Objects in {listed(self._versions)} cannot be read until the version is put back, so a "
+                "dry run cannot prove them. The repair proves them all before it writes one."
+            )
+            self._report.outcome.notices.append(Notice("NotProvenYet", message))
+
+    async def _change_to(self, wanted: Crd) -> None:
+        if wanted.spec != self.crd.spec or wanted.annotations != self.crd.annotations:
+            self.crd = await edit_crd(self._job.api, self.crd, wanted)
+
+    async def _clear_to_migrate(self) -> bool:
+        found, clear = self.crd, False
+        try:
+            clear = self._accept(await self._prove())
+        finally:
+            if not clear:  # also after Ctrl-C or --timeout, which may have cut an edit short
+                ours, self.crd = self.crd, await read_crd(self._job.api, found.name)
+                # What an earlier run had to leave in the CRD goes back to how that run left it.
+                resumed = restoring.restored_versions(found) and self.crd.revision == ours.revision
+                back = found if resumed else self.crd
+                await self._change_to(restoring.withdrawn(back))
+        return clear
+
+    async def _prove(self) -> Outcome:
+        async def attempt() -> Outcome:
+            await self._change_to(
+                restoring.fenced(restoring.restoring(self.crd, self._versions, self._earlier))
+            )
+            for version in self._versions:
+                await await_discovery(self._job, self.crd, version)
+            crd = restoring.as_if_storing(self.crd, self._versions)
+            proof, plan = steps.new_outcome(crd), plan_proof(crd, crd.storage, self._job.allow_loss)
+            try:
+                async with guarded(self._job.api, crd) as guard:
+                    await Sweep(self._job, plan, guard, proof, Mode.PROVE).run()
+            except errors.Stranded as error:  # the server names one version at a time
+                self._note(error)
+                raise
+            return proof
+
+        return await retrying(attempt, on=(errors.Stranded,), fewest_tries=10)
+
+    def _accept(self, proof: Outcome) -> bool:
+        tally, versions = proof.tally, listed(self._versions)
+        misfits = [group for group in tally.groups.values() if group.reason in _MISFITS]
+        vouched = self._earlier or self.crd.webhook or self._job.allow_loss
+        if not tally.blocked and (vouched or not misfits):
+            if not self._earlier and not self.crd.webhook:
+                message = (
+                    f"Objects in {versions} keep their values as they are, as the CRD has no conversion "
+                    "webhook. If an earlier release had one that changed values, check them."
+                )
+                self._report.outcome.notices.append(Notice("ConversionAssumed", message))
+            return True
+        self._report.take(
+            dataclasses.replace(proof, tally=dataclasses.replace(tally, groups={})),
+            f"It is stored in {versions}, and cannot move to {proof.target} as it is.",
+        )
+        self._report.outcome.problems.append(self._refusal(proof))
+        return False
+
+    def _refusal(self, proof: Outcome) -> Notice:
+        groups = proof.tally.groups.values()
+        command = ["restow", "repair", self.crd.name]
+        lost = sorted({group.subject for group in groups if group.reason == "DataLoss"} - {OTHER_CAUSES})
+        others = [
+            f"{group.reason} ({group.subject})"
+            for group in groups
+            if group.reason in ("InvalidInTarget", "ConversionFailed", "Rejected", *_MISFITS)
+        ]
+        causes = listed([*(f"DataLoss ({path})" for path in lost), *others])
+        message = f"Objects stranded in {listed(self._versions)} cannot move to {proof.target}: {causes}. "
+        if self._earlier:
+            message += "Nothing was changed. Install the earlier release again, and fix them there."
+        else:
+            message += (
+                "restow cannot tell how they convert, so nothing was changed. Give the CRD of the last "
+                f"release that had the version: {shlex.join(command)} -f EARLIER.yaml"
+            )
+        if lost:
+            flags = [word for path in lost for word in ("--allow-loss", path)]
+            message += f" To give the values up instead, add: {shlex.join(['--backup', 'backup', *flags])}"
+        return Notice("StrandedObjects" if self._earlier else "EarlierCRDNeeded", message)
+
+    async def _migrate(self) -> None:
+        await self._record_as_stored()
+        await self._change_to(restoring.unfenced(self.crd))
+        await self._await_lifted_fence()
+        outcome = steps.new_outcome(self.crd)
+        try:
+            await steps.migrate(dataclasses.replace(self._job, backup=None), self.crd, outcome)
+            if outcome.ok:
+                await self._withdraw()
+        finally:
+            self._report.take(outcome)
+        if not outcome.ok:
+            raise Problem(
+                "StillStored",
+                f"{self.crd.name} can be read again, and keeps {listed(self._versions)} for the objects that "
+                f"are blocked. Once they are fixed: restow repair {self.crd.name}",
+            )
+
+    async def _record_as_stored(self) -> None:
+        """From here on, the API server refuses an installer's attempt to remove the versions again."""
+
+        async def swap() -> Crd:
+            crd = await read_crd(self._job.api, self.crd.name)
+            if not crd.revision.continues(self.crd.revision):
+                raise CrdChanged(crd.name)
+            patch = {
+                "metadata": {"resourceVersion": crd.metadata["resourceVersion"]},
+                "status": {"storedVersions": restoring.as_if_storing(crd, self._versions).stored},
+            }
+            return Crd(await self._job.api.patch(CRDS.path(name=crd.name, subresource="status"), patch))
+
+        self.crd = await retrying(swap, on=(errors.Conflict,))
+
+    async def _await_lifted_fence(self) -> None:
+        """Discovery does not show a change of schema, so only a write can."""
+        api, resource = self._job.api, self.crd.resource(self.crd.storage)
+
+        async def try_write(metadata: dict[str, str]) -> None:
+            try:
+                await api.patch(resource.path(metadata.get("namespace"), metadata["name"]), {}, dry_run=True)
+            except errors.ApiError as error:  # any other is for the migration to report
+                if restoring.FENCE in error.message:
+                    raise
+
+        for obj in (await Pager(api, [resource], metadata_only=True, most_items=1).page()).items:
+            await retrying(lambda metadata=obj["metadata"]: try_write(metadata), on=(errors.Refused,))  # type: ignore[misc]
+
+    async def _withdraw(self) -> None:
+        migrated, self.crd = self.crd, await read_crd(self._job.api, self.crd.name)
+        if not self.crd.revision.continues(migrated.revision):
+            raise CrdChanged(self.crd.name)
+        await self._change_to(restoring.withdrawn(self.crd))
+        for version in self._versions:
+            await await_discovery(self._job, self.crd, version)
+        self._repair.mended = self._repair.found
