@@ -95,13 +95,17 @@ def random_schema(random, depth):
         enum = STRING | {"enum": random.sample(["p", "q", "r", "1"], 2)}
         either = {"x-kubernetes-int-or-string": True}
         defaulted = random.choice((STRING | {"default": "a:1"}, INTEGER | {"default": 7}))
-        schema = random.choice((STRING, STRING, STRING, INTEGER, NUMBER, BOOLEAN, OPEN, enum, either, defaulted))
+        schema = random.choice(
+            (STRING, STRING, STRING, INTEGER, NUMBER, BOOLEAN, OPEN, enum, either, defaulted)
+        )
     return schema | ({"nullable": True} if random.random() < 0.1 else {})
 
 
 def random_fields(random, depth):
     """Few names, so that two schemas often have the same one for different things."""
-    schema = fields(**{key: random_schema(random, depth) for key in random.sample("abcde", random.randint(1, 4))})
+    schema = fields(
+        **{key: random_schema(random, depth) for key in random.sample("abcde", random.randint(1, 4))}
+    )
     return schema | (OPEN if random.random() < 0.1 else {})
 
 
@@ -124,14 +128,23 @@ def relative(random, schema):
 
 def paths_in(schema, path="spec"):
     children = {f"{path}.{key}": child for key, child in schema.get("properties", {}).items()}
-    children |= {path + step: schema[key] for key, step in (("items", "[*]"), ("additionalProperties", ".*")) if key in schema}
+    children |= {
+        path + step: schema[key]
+        for key, step in (("items", "[*]"), ("additionalProperties", ".*"))
+        if key in schema
+    }
     return [found for below, child in children.items() for found in (below, *paths_in(child, below))]
 
 
 def random_rule(random, old, new):
-    action = random.choice("rename rename split join toList toScalar toNumber toString mapValues".split())
+    action = random.choice(
+        ["rename", "rename", "split", "join", "toList", "toScalar", "toNumber", "toString", "mapValues"]
+    )
     sources, targets = (random.choices(paths_in(schema) or ["spec"], k=2) for schema in (old, new))
-    body = {"from": sources if action == "join" else sources[0], "to": targets if action == "split" else targets[0]}
+    body = {
+        "from": sources if action == "join" else sources[0],
+        "to": targets if action == "split" else targets[0],
+    }
     if action in ("split", "join"):
         body["separator"] = ":"
     if action == "mapValues":
@@ -152,5 +165,7 @@ def random_conversion(random):
 
 def _same_wildcards(rule):
     (body,) = rule.values()
-    paths = [path for side in (body["from"], body["to"]) for path in (side if isinstance(side, list) else [side])]
+    paths = [
+        path for side in (body["from"], body["to"]) for path in (side if isinstance(side, list) else [side])
+    ]
     return len({"".join(sign for sign in path if sign in "[*") for path in paths}) == 1

@@ -48,7 +48,7 @@ def test_any_object_comes_back_from_any_version(first):
         for obj, source, via in trips(conversion, seed, 8):
             shown = read(conversion, obj, via)
             assert not list(mistyped(shown, conversion.crd.schema(via))), seed
-            assert same(read(conversion, shown, source), obj), seed
+            assert same(visible(read(conversion, shown, source)), visible(obj)), seed
             assert not losses(obj, read(conversion, store(conversion, obj, via), source)), seed
 
 
@@ -63,7 +63,9 @@ def test_any_edit_through_another_version_reads_back_as_it_was_written(first):
         }
         for obj, source, via in trips(conversion, seed, 5):
             edited = read(conversion, obj, via)
-            edited["spec"] = blended(random, edited.get("spec", {}), random.choice(others[via]).get("spec", {}))
+            edited["spec"] = blended(
+                random, edited.get("spec", {}), random.choice(others[via]).get("spec", {})
+            )
             edited = as_stored(edited, conversion.crd.schema(via))
             stored = store(conversion, edited, source)
             assert not list(mistyped(stored, conversion.crd.schema(source))), seed

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import base64
 import contextlib
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 import click
 
@@ -16,13 +13,10 @@ from restow.cli import options
 from restow.cli.common import Cluster, Exit, Parsed, cluster_options, complete_crds, output_option
 from restow.cli.output import print_json, say
 from restow.model.errors import BadInput
-from restow.model.values import Json, dig
+from restow.model.values import Json
 
 if TYPE_CHECKING:
-    from restow.convert.roundtrip.protocol import Review
     from restow.convert.roundtrip.report import Report
-    from restow.convert.roundtrip.trips import Tolerance
-    from restow.convert.rules import RuleSet
     from restow.kube.client import Api
     from restow.model.crd import Crd
 
@@ -87,6 +81,7 @@ def command(
     import uvloop
 
     from restow.cli.files import read_crds, read_rules
+    from restow.convert.roundtrip.plan import Plan
     from restow.convert.roundtrip.trips import Tolerance
     from restow.kube.crds import read_crd, resolve_names
 
@@ -95,7 +90,7 @@ def command(
     if settings["url"] and (rule_paths or settings["annotated"]):
         raise click.UsageError("Test one conversion at a time: --url, or rules.")
     tolerance = Tolerance(paths=allow_loss, empty=ignore_empty, refusals=allow_refusals)
-    plan = _Plan(rules=read_rules(rule_paths), tolerance=tolerance, **settings)
+    plan = Plan(rules=read_rules(rule_paths), tolerance=tolerance, **settings)
     crds = _named(read_crds(paths), name) if paths else []
 
     async def test(api: Api | None) -> list[Report]:
@@ -120,78 +115,6 @@ def _named(crds: list[Crd], name: str | None) -> list[Crd]:
             f"The files have no CRD named {name}. They have {', '.join(crd.name for crd in crds)}."
         )
     return chosen
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Plan:
-    rules: dict[tuple[str, str], RuleSet]
-    annotated: bool
-    url: str | None
-    ca_file: Path | None
-    tls_server_name: str | None
-    live: bool
-    count: int
-    seed: int
-    tolerance: Tolerance
-
-    def chosen(self, crds: list[Crd]) -> list[Crd]:
-        """Given rules, only the CRDs that have some."""
-        chosen = [crd for crd in crds if self._rules_of(crd) or not (self.rules or self.annotated)]
-        if not chosen:
-            kinds = ", ".join(f"{kind} in {group}" for group, kind in self.rules)
-            raise BadInput(
-                f"There are no rules for {', '.join(f'{crd.kind} in {crd.group}' for crd in crds)}. "
-                + (f"The rules are for {kinds}." if kinds else "Add the annotation restow.dev/conversion.")
-            )
-        return chosen
-
-    def _rules_of(self, crd: Crd) -> RuleSet | None:
-        from restow.convert.rules import rules_for
-
-        from_file = self.rules.get((crd.group, crd.kind))
-        return rules_for(crd, from_file) if from_file or self.annotated else None
-
-    def _conversion(self, crd: Crd) -> tuple[str, contextlib.AbstractAsyncContextManager[Review]]:
-        from restow.convert.client import webhook_url
-        from restow.convert.conversion import Conversion
-        from restow.convert.roundtrip.converters import by_rules, over_http, strategy_none
-
-        if rules := self._rules_of(crd):
-            return "rules", contextlib.nullcontext(by_rules(Conversion.checked(crd, rules)))
-        if not self.url and crd.webhook is None:
-            return "strategy None", contextlib.nullcontext(strategy_none)
-        own = crd.webhook or {}
-        config = {"url": self.url, "caBundle": own.get("caBundle") or ""} if self.url else dict(own)
-        if self.ca_file:
-            config["caBundle"] = base64.b64encode(self.ca_file.read_bytes()).decode()
-        name = self.tls_server_name
-        if own.get("service") and own.get("caBundle") and not self.ca_file:
-            name = name or urlsplit(webhook_url(own)).hostname  # behind kubectl port-forward
-        return webhook_url(config), over_http(crd, config, name)
-
-    async def test(self, crd: Crd, api: Api | None) -> Report:
-        from restow.convert.roundtrip.report import Report
-        from restow.convert.roundtrip.running import Run
-        from restow.convert.roundtrip.trips import Traveller
-        from restow.convert.rules import RULES_ANNOTATION
-        from restow.kube.crds import read_crd
-
-        label, conversion = self._conversion(crd)
-        report = Report(name=crd.name, conversion=label)
-        if len(crd.versions) == 1:
-            report.warn("SingleVersion", "It has only one version, so there is nothing to convert.")
-            return report
-        if label == "strategy None" and dig(crd.annotations, RULES_ANNOTATION):
-            report.warn(
-                "RulesNotInUse", "It has rules, but no webhook runs them. Test them with --annotated."
-            )
-        async with conversion as review:
-            run = Run(Traveller(crd, review, self.tolerance), report)
-            if self.live and api:
-                await run.with_live(api, await read_crd(api, crd.name))
-            else:
-                await run.with_generated(self.count, self.seed)
-        return report
 
 
 def _print(report: Json, seed: int | None) -> None:

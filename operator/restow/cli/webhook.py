@@ -70,7 +70,7 @@ def command(
 
     async def beside_the_cluster(api: Api) -> None:
         crds, revision = await wanted_crds(api, catalog)
-        catalog.start(crds, "the cluster")
+        catalog.start(crds, "the cluster", shared=True)
         async with task_group() as tasks:
             following = tasks.create_task(follow_crds(api, catalog, revision))
             await serve(catalog, listener)

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import Any, Final
 
 from restow.convert.rules import Rule
-from restow.convert.scalars import UNREADABLE, as_text, holds, parse_number, parser_for
+from restow.convert.scalars import UNREADABLE, as_text, holds, parse_number, parser_for, types_of
 from restow.model.schema import Schema
 
 ABSENT: Final = object()
+_COLLECTIONS = frozenset({dict, list})
 
 
 @dataclass(slots=True)
@@ -61,16 +62,17 @@ def split(rule: Rule, targets: list[Schema]) -> Convert:
 
 def join(rule: Rule, target: Schema) -> Convert:
     """Takes a list with one value, or ABSENT, for each source."""
-    separator, fits = rule.separator, holds(target)
+    separator, fits, any_text = rule.separator, holds(target), _takes_any_text(target)
 
     def convert(parts: list[Any], made: list[Unfit]) -> Any:
-        texts = list(map(as_text, parts))
-        if (
-            UNREADABLE not in texts
-            and (text := separator.join(texts)).split(separator) == texts
-            and fits(text)
-        ):
-            return text
+        texts = []
+        for part in parts:
+            if (text := part if type(part) is str else as_text(part)) is UNREADABLE:
+                break
+            texts.append(text)
+        else:
+            if (text := separator.join(texts)).split(separator) == texts and (any_text or fits(text)):
+                return text
         return unfit([None if part is ABSENT else part for part in parts], made)
 
     return convert
@@ -81,27 +83,52 @@ def to_list(item: Convert) -> Convert:
         converted = item(value, made)
         return converted if type(converted) is Unfit else [converted]
 
-    return convert
+    return (lambda value, _: [value]) if item is unchanged else convert
 
 
 def to_scalar(item: Convert) -> Convert:
     return lambda value, made: item(value[0], made) if type(value) is list and value else unfit(value, made)
 
 
-def scalar_action(rule: Rule, target: Schema) -> Convert:
+def to_number(target: Schema) -> Convert:
     fits = holds(target)
-    # In Python True == 1. Of several values with one image, the first is the way back.
-    table = {(type(old) is bool, old): new for old, new in reversed(rule.values)}
-    changes: dict[str, Callable[[Any], Any]] = {
-        "toNumber": lambda value: parse_number(value) if type(value) is str else value,
-        "toString": lambda value: None if value is None else as_text(value),
-        "mapValues": lambda value: table.get((type(value) is bool, value), value),
-    }
-    change = changes[rule.action]
 
     def convert(value: Any, made: list[Unfit]) -> Any:
-        if type(value) is not dict and type(value) is not list and fits(changed := change(value)):
-            return changed
-        return unfit(value, made)
+        number = parse_number(value) if type(value) is str else value
+        return number if fits(number) and type(value) not in _COLLECTIONS else unfit(value, made)
 
     return convert
+
+
+def to_string(target: Schema) -> Convert:
+    fits, any_text = holds(target), _takes_any_text(target)
+
+    def convert(value: Any, made: list[Unfit]) -> Any:
+        if type(value) is int and any_text:
+            return str(value)
+        text = None if value is None else as_text(value)
+        return text if fits(text) else unfit(value, made)
+
+    return convert
+
+
+def map_values(rule: Rule, target: Schema) -> Convert:
+    """A value that is not listed stays as it is, if the target allows it."""
+    fits = holds(target)
+    # In Python True == 1, so booleans have their own. Of several values with one image, the first wins.
+    booleans = {old: new for old, new in reversed(rule.values) if type(old) is bool}
+    others = {old: new for old, new in reversed(rule.values) if type(old) is not bool}
+
+    def convert(value: Any, made: list[Unfit]) -> Any:
+        if type(value) in _COLLECTIONS:
+            return unfit(value, made)
+        table = booleans if type(value) is bool else others
+        if value in table:
+            return table[value]
+        return value if fits(value) else unfit(value, made)
+
+    return convert
+
+
+def _takes_any_text(schema: Schema) -> bool:
+    return str in types_of(schema) and "enum" not in schema.raw

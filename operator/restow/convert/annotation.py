@@ -65,7 +65,10 @@ def _packed(text: str) -> str:
 
 
 def fits(annotations: dict[str, str]) -> bool:
-    return len("".join([*annotations, *annotations.values()]).encode()) <= MOST_ANNOTATION_BYTES
+    size = 0
+    for key, text in annotations.items():
+        size += len(key) + len(text if text.isascii() else text.encode())  # a key is always ASCII
+    return size <= MOST_ANNOTATION_BYTES
 
 
 def squeezed(annotations: dict[str, str], damaged: list[str]) -> dict[str, str]:

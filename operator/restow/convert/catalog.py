@@ -22,8 +22,11 @@ class Catalog:
             group == known for known, _ in (*self._from_files, *self.conversions)
         )
 
-    def start(self, crds: Iterable[Crd], source: str) -> None:
-        """Refuses rules that do not fit. Given rule files, it does not stop for another CRD's annotation."""
+    def start(self, crds: Iterable[Crd], source: str, *, shared: bool = False) -> None:
+        """Refuses rules that do not fit.
+
+        A cluster is `shared`: there, one CRD's faulty annotation must not make the others unreadable.
+        """
         found = {(crd.group, crd.kind): crd for crd in crds}
         for key, rules in self._from_files.items():
             if key not in found:
@@ -31,9 +34,9 @@ class Catalog:
                     f"{rules.place}: {source} has no CRD of the kind {rules.kind} in {rules.group}. "
                     "Check both names, and that the CRD is there."
                 )
-        for key, crd in found.items():
-            errors = self.update(crd)
-            if errors and (key in self._from_files or not self._from_files):
+        faulty = {key: errors for key, crd in found.items() if (errors := self.update(crd))}
+        for key, errors in faulty.items():
+            if not shared or key in self._from_files or not self.conversions:
                 raise errors[0]
 
     def update(self, crd: Crd) -> list[BadInput]:

@@ -25,9 +25,12 @@ _Side = tuple[str, Schema]
 
 def check_rules(rules: RuleSet, crd: Crd) -> tuple[dict[str, list[Rule]], list[BadInput]]:
     """The usable rules of each version other than the hub, and what is wrong with the rest."""
+    # Rules outlive a version that is removed, and must not then keep the webhook from starting.
+    # A name is taken for a mistake only if the CRD has a version that it could have meant.
+    unlisted = crd.versions.keys() - {rules.hub, *rules.versions}
     errors = [
         BadInput(f"{rules.place}: {crd.name} has no version {name}. It has {', '.join(crd.versions)}.")
-        for name in (rules.hub, *rules.versions)
+        for name in (rules.hub, *(rules.versions if unlisted else ()))
         if name not in crd.versions
     ]
     if rules.hub not in crd.versions:

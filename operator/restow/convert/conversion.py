@@ -107,9 +107,11 @@ class Conversion:
         metadata: Any = obj.get("metadata") or {}
         before = metadata.get("annotations") or {}
         annotations = before.copy()
+        given = obj
         for step in steps:
             obj = step.take(obj, annotations, damaged)
-        obj = obj.copy()
+        if obj is given:
+            obj = obj.copy()
         obj["apiVersion"] = api_version
         if annotations != before:
             obj["metadata"] = metadata = metadata.copy()

@@ -1,5 +1,7 @@
 """Feeding a catalog from the cluster's CRDs."""
 
+import asyncio
+
 import orjson
 import structlog
 import tenacity
@@ -15,6 +17,7 @@ from restow.model.resources import CRDS
 
 log = structlog.get_logger(__name__)
 _WATCH_SECONDS = 60  # below the client's read timeout
+_SHORTEST_ROUND_SECONDS = 0.5  # some proxies end every watch at once
 
 
 async def wanted_crds(api: Api, catalog: Catalog) -> tuple[list[Crd], str]:
@@ -50,7 +53,7 @@ async def follow_crds(api: Api, catalog: Catalog, revision: str) -> None:
         revision = await _watch(api, catalog, since)
 
     while True:
-        await watch()
+        await asyncio.gather(watch(), asyncio.sleep(_SHORTEST_ROUND_SECONDS))
 
 
 async def _watch(api: Api, catalog: Catalog, revision: str) -> str:

@@ -6,25 +6,26 @@ from typing import Any
 
 import orjson
 
-from restow.model.schema import Schema
-
 _MOST_COMPARISONS = 40_000
 
 
-def identifying_keys(items: list[Any], schema: Schema) -> list[str]:
-    """The schema's list-map keys, or else `name`, if they tell these items apart."""
-    keys: list[str] = schema.raw.get("x-kubernetes-list-map-keys") or ["name"]
-    identities = {identity(item, keys) for item in items}
-    return keys if len(identities) == len(items) and None not in identities else []
+def identities(items: list[Any], keys: list[str]) -> list[tuple[Any, ...]]:
+    """One for each item, or none at all unless these keys tell the items apart."""
+    found = []
+    for item in items:
+        if not (own := identity(item, keys)):
+            return []
+        found.append(own)
+    return found if len(set(found)) == len(found) else []
 
 
-def identity(item: Any, keys: list[str]) -> tuple[Any, ...] | None:
-    if type(item) is not dict:
-        return None
-    values = tuple(map(item.get, keys))
-    for value in values:
-        if type(value) is not str and type(value) is not int:
-            return None
+def identity(item: Any, keys: list[str]) -> tuple[Any, ...]:
+    """Empty if the item lacks a key."""
+    values: tuple[Any, ...] = ()
+    for key in keys if type(item) is dict else ():
+        if type(value := item.get(key)) is not str and type(value) is not int:
+            return ()
+        values += (value,)
     return values
 
 

@@ -10,12 +10,13 @@ from typing import Any
 import orjson
 
 from restow.convert.actions import ABSENT
-from restow.convert.items import fingerprint, identifying_keys, identity, match_by_content
+from restow.convert.items import fingerprint, identities, identity, match_by_content
 from restow.convert.scalars import types_of
 from restow.model.schema import ANYTHING, Schema, mistyped
 from restow.model.values import Json
 
 _NOTHING: Json = {}
+_NAME = ["name"]
 
 
 def record(value: Any, back: Any, defaulted: Any, schema: Schema) -> Json:
@@ -36,30 +37,35 @@ def record(value: Any, back: Any, defaulted: Any, schema: Schema) -> Json:
 
 def record_fields(value: Json, back: Json, defaulted: Json, schema: Schema) -> Json:
     fields = {}
+    returned, alike = len(value), defaulted is back
     for key, item in value.items():
-        if key not in back and key not in defaulted:
+        if key in back:
+            if (plain := back[key]) is item and alike:
+                continue
+        else:
+            plain = ABSENT
+            returned -= 1
+        filled = plain if alike else defaulted.get(key, ABSENT)
+        if plain is filled is ABSENT:
             fields[key] = {"value": item}
-        elif (plain := back.get(key, ABSENT)) is not item or defaulted is not back:
-            filled = defaulted.get(key, ABSENT)
-            if plain != item or filled != item:
-                fields[key] = record(
-                    item, plain, filled, schema.properties.get(key) or schema.others or ANYTHING
-                )
-    if not (back.keys() <= value.keys() and (defaulted is back or defaulted.keys() <= value.keys())):
+        elif plain != item or (not alike and filled != item):
+            fields[key] = record(item, plain, filled, schema.properties.get(key) or schema.others or ANYTHING)
+    if returned < len(back) or not alike:
         for key in {*back, *defaulted}.difference(value):
             fields[key] = record(ABSENT, back.get(key, ABSENT), defaulted.get(key, ABSENT), ANYTHING)
     return fields
 
 
 def _record_items(value: list[Any], back: list[Any], defaulted: list[Any], schema: Schema) -> Json:
-    keys = identifying_keys(back, schema)
+    keys = schema.raw.get("x-kubernetes-list-map-keys") or _NAME
+    names = identities(back, keys)
     items = []
     for index, item in enumerate(value):
-        if item != back[index] or item != defaulted[index]:
+        if item != back[index] or (defaulted is not back and item != defaulted[index]):
             node = record(item, back[index], defaulted[index], schema.items)
-            node["at"] = identity(back[index], keys) if keys else index
+            node["at"] = names[index] if names else index
             items.append(node)
-    return {"items": items, "keys": keys} if keys else {"items": items, "sums": list(map(fingerprint, back))}
+    return {"items": items, "keys": keys} if names else {"items": items, "sums": list(map(fingerprint, back))}
 
 
 def _state(value: Any) -> list[Any]:

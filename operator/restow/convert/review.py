@@ -33,7 +33,8 @@ def answer_review(body: bytes, conversions: Conversions) -> Answer:
         return orjson.dumps(head | {"response": {"uid": request["uid"]} | response})
 
     try:
-        objects = _convert(request["objects"], request["desiredAPIVersion"], conversions, answer)
+        objects = request["objects"]
+        _convert(objects, request["desiredAPIVersion"], conversions, answer)
         answer.body = reply({"result": {"status": "Success"}, "convertedObjects": objects})
         answer.converted = len(objects)
     except (Inconvertible, orjson.JSONEncodeError, RecursionError) as error:
@@ -60,21 +61,21 @@ def _parse(body: bytes) -> Json:
     return review
 
 
-def _convert(objects: list[Any], api_version: str, conversions: Conversions, answer: Answer) -> list[Json]:
+def _convert(objects: list[Any], api_version: str, conversions: Conversions, answer: Answer) -> None:
+    """Each object is replaced by its JSON at once, while it is still in the processor's cache."""
     group = api_version.partition("/")[0]
-    converted: list[Json] = []
     damaged: list[str] = []
-    for obj in objects:
+    for index, obj in enumerate(objects):
         try:
             conversion = conversions.get((group, obj["kind"]))
             if conversion is None:
                 raise Inconvertible(f"the webhook has no rules for the kind {obj['kind']} of {group}")
-            converted.append(conversion.convert(obj, api_version, damaged))
+            objects[index] = orjson.Fragment(orjson.dumps(conversion.convert(obj, api_version, damaged)))
         except (Inconvertible, LookupError, TypeError, AttributeError) as error:
             # The shape is looked at only now, to keep the usual path short.
             if not _is_object(obj):
                 raise BadInput(
-                    f"request.objects[{len(converted)}] needs a valid apiVersion, kind and metadata."
+                    f"request.objects[{index}] needs a valid apiVersion, kind and metadata."
                 ) from None
             if not isinstance(error, Inconvertible):
                 raise
@@ -82,7 +83,6 @@ def _convert(objects: list[Any], api_version: str, conversions: Conversions, ans
         if damaged:
             answer.damaged += [(_name(obj), key) for key in damaged]
             damaged.clear()
-    return converted
 
 
 def _is_object(obj: Any) -> bool:

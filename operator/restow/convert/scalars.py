@@ -36,13 +36,13 @@ def integer_limit(schema: Schema) -> int:
 def holds(schema: Schema) -> Callable[[Any], bool]:
     """By type and enum. Other rules of the schema do not change what a field means."""
     types, nullable, limit = types_of(schema), schema.nullable, integer_limit(schema)
-    enum = schema.raw.get("enum")
+    enum, bounded, least = schema.raw.get("enum"), float not in types, -limit
 
     def check(value: Any) -> bool:
         kind = type(value)
         if kind not in types:
             return value is None and nullable
-        if kind is int and float not in types and not -limit <= value < limit:
+        if kind is int and bounded and not least <= value < limit:
             return False
         return not enum or kind in (dict, list) or value in enum
 
@@ -61,6 +61,8 @@ def holds_all(source: Schema, target: Schema) -> bool:
 
 
 def parse_number(text: str) -> Any:
+    if len(text) < 19 and text.isdigit() and text.isascii():  # the usual case, without a pattern
+        return int(text)
     if _INTEGER.fullmatch(text) and -(1 << 63) <= (whole := int(text)) < 1 << 63:
         return whole
     if not _DECIMAL.fullmatch(text) or not math.isfinite(number := float(text)):

@@ -1,0 +1,80 @@
+"""Which CRDs a round-trip test covers, and which conversion it tests for each."""
+
+import base64
+import contextlib
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from restow.convert.client import webhook_url
+from restow.convert.conversion import Conversion
+from restow.convert.roundtrip.converters import by_rules, over_http, strategy_none
+from restow.convert.roundtrip.protocol import Review
+from restow.convert.roundtrip.report import Report
+from restow.convert.roundtrip.running import Run
+from restow.convert.roundtrip.trips import Tolerance, Traveller
+from restow.convert.rules import RULES_ANNOTATION, RuleSet, rules_for
+from restow.kube.client import Api
+from restow.kube.crds import read_crd
+from restow.model.crd import Crd
+from restow.model.errors import BadInput
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    rules: dict[tuple[str, str], RuleSet]
+    annotated: bool
+    url: str | None
+    ca_file: Path | None
+    tls_server_name: str | None
+    live: bool
+    count: int
+    seed: int
+    tolerance: Tolerance
+
+    def chosen(self, crds: list[Crd]) -> list[Crd]:
+        """Given rules, only the CRDs that have some."""
+        chosen = [crd for crd in crds if self._rules_of(crd) or not (self.rules or self.annotated)]
+        if not chosen:
+            kinds = ", ".join(f"{kind} in {group}" for group, kind in self.rules)
+            raise BadInput(
+                f"There are no rules for {', '.join(f'{crd.kind} in {crd.group}' for crd in crds)}. "
+                + (f"The rules are for {kinds}." if kinds else "Add the annotation restow.dev/conversion.")
+            )
+        return chosen
+
+    def _rules_of(self, crd: Crd) -> RuleSet | None:
+        from_file = self.rules.get((crd.group, crd.kind))
+        return rules_for(crd, from_file) if from_file or self.annotated else None
+
+    def _conversion(self, crd: Crd) -> tuple[str, contextlib.AbstractAsyncContextManager[Review]]:
+        if rules := self._rules_of(crd):
+            return "rules", contextlib.nullcontext(by_rules(Conversion.checked(crd, rules)))
+        if not self.url and crd.webhook is None:
+            return "strategy None", contextlib.nullcontext(strategy_none)
+        own = crd.webhook or {}
+        config = {"url": self.url, "caBundle": own.get("caBundle") or ""} if self.url else dict(own)
+        if self.ca_file:
+            config["caBundle"] = base64.b64encode(self.ca_file.read_bytes()).decode()
+        name = self.tls_server_name
+        if own.get("service") and own.get("caBundle") and not self.ca_file:
+            name = name or urlsplit(webhook_url(own)).hostname  # behind kubectl port-forward
+        return webhook_url(config), over_http(crd, config, name)
+
+    async def test(self, crd: Crd, api: Api | None) -> Report:
+        label, conversion = self._conversion(crd)
+        report = Report(name=crd.name, conversion=label)
+        if len(crd.versions) == 1:
+            report.warn("SingleVersion", "It has only one version, so there is nothing to convert.")
+            return report
+        if label == "strategy None" and RULES_ANNOTATION in crd.annotations:
+            report.warn(
+                "RulesNotInUse", "It has rules, but no webhook runs them. Test them with --annotated."
+            )
+        async with conversion as review:
+            run = Run(Traveller(crd, review, self.tolerance), report)
+            if self.live and api:
+                await run.with_live(api, await read_crd(api, crd.name))
+            else:
+                await run.with_generated(self.count, self.seed)
+        return report
