@@ -2,6 +2,8 @@
 
 import uuid
 
+import pykube
+
 from e2e.support.kinds import widgets
 from e2e.support.waiting import eventually
 from restow.model.checks import CHECKS
@@ -78,9 +80,14 @@ def config_map(name, *references):
 
 def open_watch(kind, version, cluster=None):
     cluster = cluster or kind.cluster
-    client = cluster._client
-    response = client.session.get(client.url + kind.path(version), params={"watch": "true"}, stream=True)
-    assert response.ok
+    client = pykube.HTTPClient(pykube.KubeConfig.from_file(str(cluster.kubeconfig)))
+    client.session.trust_env = False
+    cluster.defer(client.session.close)
+
+    def start():  # a response is true if it is a success
+        return client.session.get(client.url + kind.path(version), params={"watch": "true"}, stream=True)
+
+    response = eventually(start)
     cluster.defer(response.close)
     return response
 

@@ -1,0 +1,177 @@
+"""A CRD whose lists return 500, because a version was removed while etcd still held it."""
+
+import pytest
+import yaml
+
+from e2e.support.kinds import widgets
+from e2e.support.proxy import Proxy
+from e2e.support.retiring import labels_in_etcd, reasons, repair, set_stored_versions
+from e2e.support.schemas import INTEGER, OPEN, PLAIN, STRING, WITH_LEGACY, with_spec
+from e2e.support.waiting import eventually
+from e2e.support.webhooks import Admission, Converter, rename_size
+
+LEGACY = {"v1alpha1": WITH_LEGACY, "v1": PLAIN}
+RENAMED = {"v1alpha1": PLAIN, "v1": with_spec(replicas=INTEGER, colour=STRING)}
+
+
+def strand(kind, **spec):
+    """The naive way: prune storedVersions by hand, and install a release that has only v1."""
+    kind.flip("v1")
+    set_stored_versions(kind, ["v1"])
+    manifest = kind.edited(remove=[name for name in kind.served() if name != "v1"])
+    kind.install(manifest | {"spec": manifest["spec"] | spec})
+    assert_broken(kind)
+
+
+def listing(kind):
+    return kind.cluster.request("GET", kind.path("v1"), limit=500)
+
+
+def assert_broken(kind):
+    eventually(lambda: listing(kind).status_code == 500)
+    assert "request to convert CR from an invalid group/version" in listing(kind).text
+
+
+def as_installed(kind):
+    crd = kind.crd()
+    return crd["spec"], crd["metadata"].get("annotations"), crd["status"]["storedVersions"]
+
+
+def saved(manifest, folder):
+    (folder / "earlier.yaml").write_text(yaml.safe_dump(manifest))
+    return folder / "earlier.yaml"
+
+
+@pytest.mark.main_path
+def test_objects_stranded_in_two_versions_can_be_listed_and_applied_again(cluster):
+    kind = cluster.kind({"v1alpha1": PLAIN, "v1beta1": PLAIN, "v1": PLAIN})
+    specs = {"a": {"size": 1}, "b": {"size": 2}, "c": {"size": 3}}
+    for version, name in zip(("v1alpha1", "v1beta1", "v1"), specs, strict=True):
+        kind.seed(version, {name: specs[name]})
+    strand(kind)
+    installed, revision, raw = as_installed(kind), kind.crd()["metadata"]["resourceVersion"], kind.raw()
+
+    result = repair(kind, "--dry-run")
+
+    assert (result.code, result.json["verdict"]) == (0, "damaged")
+    assert (kind.crd()["metadata"]["resourceVersion"], kind.raw()) == (revision, raw)
+
+    result = repair(kind)
+
+    assert (result.code, result.json["verdict"]) == (0, "repaired")
+    assert result.json["repairs"][0] == {
+        "name": "StrandedObjects",
+        "found": 2,
+        "mended": 2,
+        "subjects": ["v1alpha1", "v1beta1"],
+    }
+    assert (kind.versions_in_etcd(), kind.specs(), labels_in_etcd(kind)) == ({"v1": 3}, specs, {"v1"})
+    assert as_installed(kind) == installed
+    assert len(listing(kind).json()["items"]) == 3
+    kind.apply("v1", specs)
+    assert cluster.try_apply(kind.crd_path, kind.edited(unserve=["v1"]), "installer", dryRun="All").ok
+
+
+def test_a_field_that_would_be_lost_leaves_everything_as_it_was_until_it_is_given_up(cluster, tmp_path):
+    kind = cluster.kind(LEGACY)
+    kind.seed("v1alpha1", {"a": {"size": 1, "legacy": "secret-value"}, "b": {"size": 2}})
+    # An even earlier release, whose schema would hide the field.
+    misleading = kind.edited()
+    misleading["spec"]["versions"][0]["schema"] = {"openAPIV3Schema": PLAIN}
+    strand(kind)
+    installed, raw = as_installed(kind), kind.raw()
+
+    for flags, reason in ([], "EarlierCRDNeeded"), (["-f", saved(misleading, tmp_path)], "StrandedObjects"):
+        result = repair(kind, *flags)
+
+        assert (result.code, reasons(result)) == (1, [reason])
+        (blocked,) = result.json["blockedObjects"]
+        assert (blocked["name"], blocked["reason"], blocked["paths"]) == ("a", "DataLoss", ["spec.legacy"])
+        assert "secret-value" not in result.stdout + result.stderr
+        assert (as_installed(kind), kind.raw()) == (installed, raw)
+
+    assert repair(kind, "--allow-loss", "spec.legacy", "--backup", tmp_path / "backup").code == 0
+
+    assert kind.specs() == {"a": {"size": 1}, "b": {"size": 2}}
+    (copy,) = (tmp_path / "backup").iterdir()
+    assert yaml.safe_load(copy.read_text())["spec"] == {"size": 1, "legacy": "secret-value"}
+
+
+def test_the_earlier_crd_brings_its_webhook_for_as_long_as_the_repair_takes(cluster, tmp_path):
+    kind = cluster.kind(RENAMED, conversion=Converter(cluster, rename_size).conversion)
+    kind.seed("v1alpha1", widgets(2))
+    earlier = saved(kind.manifest, tmp_path)
+    strand(kind, conversion={"strategy": "None"})
+    installed = as_installed(kind)
+
+    assert repair(kind, "-f", earlier).code == 0
+
+    assert kind.specs() == {"w00000": {"replicas": 0}, "w00001": {"replicas": 1}}
+    assert (as_installed(kind), labels_in_etcd(kind)) == (installed, {"v1"})
+
+
+def test_an_object_that_only_survives_the_new_schema_needs_the_earlier_crd(cluster):
+    kind = cluster.kind({"v1alpha1": PLAIN, "v1": with_spec(OPEN | {"required": ["replicas"]})})
+    kind.seed("v1alpha1", widgets(1))
+    strand(kind)
+
+    result = repair(kind)
+
+    assert reasons(result) == ["EarlierCRDNeeded"]
+    assert "spec.replicas" in result.json["problems"][0]["message"]
+    assert kind.versions_in_etcd() == {"v1alpha1": 1}
+
+
+def test_no_client_can_lose_a_field_during_the_proof_nor_after_a_kill(cluster):
+    kind = cluster.kind(LEGACY)
+    kind.seed("v1alpha1", {"a": {"size": 1, "legacy": "x"}})
+    earlier = kind.edited(storage="v1")
+    strand(kind)
+    installed, raw = as_installed(kind), kind.raw()
+    proxy = Proxy(cluster)
+    hold = proxy.hold(lambda request: request.path == kind.path("v1alpha1", namespace=None))
+
+    def write(version, suffix=""):
+        path, merge = kind.path(version, "a") + suffix, "application/merge-patch+json"
+        return cluster.request("PATCH", path, {"status": {"ready": True}}, content_type=merge)
+
+    process = cluster.spawn_restow("repair", kind.name, "--settle=0s", kubeconfig=proxy.kubeconfig)
+    hold.wait()
+    process.kill()
+
+    eventually(lambda: listing(kind).ok)
+    for response in write("v1"), write("v1", "/status"), write("v1alpha1", "/status"):
+        assert (response.status_code, "restow repair" in response.text) == (422, True)
+    assert reasons(repair(kind)) == ["EarlierCRDNeeded"]
+    assert (as_installed(kind), kind.raw()) == (installed, raw)
+
+    kind.install(earlier)  # putting the version back by hand gives no such protection
+    eventually(lambda: write("v1", "/status").ok)
+    assert kind.specs() == {"a": {"size": 1}}
+
+
+def test_an_object_that_cannot_be_written_keeps_its_version_until_a_later_repair(cluster):
+    kind = cluster.kind(status=False)
+    kind.seed("v1alpha1", widgets(2))
+    strand(kind)
+    installed = as_installed(kind)
+
+    def refuse_one(obj):
+        if obj["spec"]["size"] == 1:
+            raise ValueError("frozen")
+
+    admission = Admission(kind, refuse_one)
+
+    result = repair(kind)
+
+    assert (result.code, reasons(result)) == (1, ["StillStored"])
+    assert [(item["name"], item["reason"]) for item in result.json["blockedObjects"]] == [
+        ("w00001", "Rejected")
+    ]
+    assert (kind.versions_in_etcd(), kind.stored_versions()) == ({"v1": 1, "v1alpha1": 1}, ["v1alpha1", "v1"])
+    assert listing(kind).ok
+
+    admission.admit = lambda obj: None
+
+    assert repair(kind).code == 0
+    assert (kind.versions_in_etcd(), kind.specs(), as_installed(kind)) == ({"v1": 2}, widgets(2), installed)
