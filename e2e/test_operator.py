@@ -58,7 +58,7 @@ def test_a_users_migration_moves_the_flag_and_leaves_no_marks(operated):
     assert " ".join(header.split()) == "NAME CRD FROM TO PHASE PROGRESS RETIRE-AFTER AGE MESSAGE"
     assert row.split()[1:6] == [kind.name, "v1alpha1", "v1", "Completed", "30/30"]
 
-    kind.remove("v1alpha1")
+    kind.install(kind.edited(storage="v1", remove=["v1alpha1"]))
     assert kind.try_apply("v1", "w00001", {"size": 5}).ok
     assert fetch(pod.health_url).ok
     assert {json.loads(line)["level"] for line in pod.process.log.read_text().splitlines()} == {"info"}

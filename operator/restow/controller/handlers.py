@@ -6,6 +6,7 @@ and its peering is not leader election.
 
 import asyncio
 import itertools
+import logging
 import signal
 from collections.abc import Awaitable, Callable
 from typing import Any, cast
@@ -79,6 +80,11 @@ def _settings() -> kopf.OperatorSettings:
     return settings
 
 
+def _worth_logging(record: logging.LogRecord) -> bool:
+    """Most clusters have no StorageVersionMigration CRD, and Kopf would warn of that at each CRD's change."""
+    return not (record.getMessage().startswith("Unresolved") and MIGRATIONS.group not in record.getMessage())
+
+
 async def watch(
     login: Login,
     dispatcher: Dispatcher,
@@ -88,6 +94,7 @@ async def watch(
     on_stop: Callable[[], Awaitable[None]],
 ) -> None:
     """Until SIGTERM, SIGINT or `stop_flag`."""
+    logging.getLogger("kopf._core.reactor.observation").addFilter(_worth_logging)
     try:
         await kopf.operator(
             registry=_registry(login, dispatcher, on_stop),
