@@ -168,7 +168,9 @@ def test_the_crds_annotations_set_the_window_and_the_allowed_losses(operated):
     assert "retire" not in migration.get()["spec"]
 
     operated.patch(kind.crd_path, {"metadata": annotated(rollback_window="3d", allow_loss="spec.legacy")})
-    assert migration.reaches("Waiting")["windowSeconds"] == 3 * 86400
+    status = migration.reaches("Waiting")
+    assert status["windowSeconds"] == 3 * 86400
+    assert [warning["reason"] for warning in status["warnings"]] == ["AllowedLoss"]
     assert kind.versions_in_etcd() == {"v1": 1}
 
 

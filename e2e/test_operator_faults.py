@@ -67,7 +67,7 @@ def test_killed_at_each_step_of_a_versions_life_it_resumes(operated):
     assert operated.try_apply(kind.crd_path, kind.manifest, "installer", dryRun="All").ok
 
 
-def test_only_the_leader_works_and_its_successor_writes_only_what_is_left(operated):
+def test_only_the_leader_works_and_its_successor_goes_on_from_the_checkpoint(operated):
     kind = seeded(operated, 300)
     first, second = operated.operator_proxy(), operated.operator_proxy()
     hold = first.hold(lambda request: request.rewrites(kind), after=200)
@@ -81,9 +81,10 @@ def test_only_the_leader_works_and_its_successor_writes_only_what_is_left(operat
     assert not any(request.is_write and request.code == 200 for request in second.requests)
 
     leader.process.kill()
+    checkpointed = operated.automatic(kind).status["checkpoint"]["done"]
     assert operated.automatic(kind).reaches("Waiting")["progress"]["done"] == 300
     assert kind.versions_in_etcd() == {"v1": 300}
-    assert len(rewritten(second, kind)) == 100
+    assert 0 < checkpointed == 300 - len(set(rewritten(second, kind)))
 
 
 def test_sigterm_ends_it_cleanly_and_frees_the_lease(operated):
@@ -181,12 +182,12 @@ def test_a_flag_moved_away_and_back_while_it_was_down_voids_the_checkpoint(opera
 def test_the_command_and_the_operator_can_work_on_one_crd_at_once(operated):
     kind = seeded(operated, 300)
     kind.flip("v1")
-    operated.operator("--max-rate=20")
-    migration = operated.automatic(kind)
+    operated.operator("--auto=off")
+    migration = operated.migration(kind, maxRate=20)
     migration.reaches("Migrating")
     assert operated.migrate(kind).code == 0
-    migration.edit(maxRate=1000)
-    migration.reaches("Waiting")
+    migration.edit(maxRate=None)
+    migration.reaches("Completed")
     assert (kind.versions_in_etcd(), kind.specs()) == ({"v1": 300}, widgets(300))
 
 

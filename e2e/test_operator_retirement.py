@@ -58,11 +58,9 @@ def test_a_writer_and_a_child_are_named_and_their_checks_can_be_skipped(operated
     migration.edit(rollbackWindow="0", skipChecks=["Traffic"])
 
     checks = migration.reaches("Blocked", "VersionInUse")["retirements"][0]["checks"]
-    failed = {
-        check["name"]: " ".join(check["responsible"]) for check in checks if check["result"] == "failed"
-    }
+    failed = {check["name"]: check["message"] for check in checks if check["result"] == "failed"}
     assert set(failed) == {"Writers", "OwnerReferences"}
-    assert "owner" in failed["Writers"] and "default/child" in failed["OwnerReferences"]
+    assert "owner (1 object" in failed["Writers"] and "default/child" in failed["OwnerReferences"]
     assert kind.served() == ["v1alpha1", "v1"]
     migration.edit(skipChecks=["Traffic", "Writers", "OwnerReferences"])
     migration.reaches("Completed", "Retired")

@@ -14,6 +14,7 @@ from restow.model.values import Json
 
 # These tell of something that cannot be undone, so a later pass that no longer meets it keeps them.
 _LASTING = ("LostToAnotherWriter", "AllowedLoss", "DefaultDropped", "OwnershipLost", "ConversionTrusted")
+_LASTING += ("InvalidAnnotation",)  # no pass finds this one; it goes when the annotation is mended
 _MOST_WARNINGS = 40
 _MOST_WRITERS = 20
 
