@@ -12,11 +12,10 @@ from restow.model.crd import Crd
 from restow.model.paths import Path, Wildcard, allowed, covers, format_path
 from restow.model.release import Hazard, Upgrade, command
 from restow.model.risk import lossy_paths, pairs
-from restow.model.schema import ANYTHING, Schema
+from restow.model.schema import ANYTHING, RESOURCE_KEYS, Schema
 from restow.model.values import dig
 
 _WIDER = {("integer", "number"), ("integer", "int-or-string"), ("string", "int-or-string")}
-_LOSSES = ("FieldDropped", "FieldRenamed", "SchemaAdded")
 # For a version's own schema, and for a version that is stored as another under strategy None.
 _WORDS = {
     "FieldDropped": (
@@ -60,31 +59,42 @@ class Change:
 
 
 def changes(old: Schema, new: Schema) -> list[Change]:
-    """What an object of `old` can run into in `new`."""
-    found: list[Change] = []
+    """What an object of `old` can run into in `new`. Nothing is repeated below a place that is named."""
+    # The root is always an object, and never null.
+    lossy = [path for path in lossy_paths(old, new) if path and path[0] is not Wildcard.ITEM]
+    closed = [path for path in lossy if path[-1] is Wildcard.KEY and old.at(path) is ANYTHING]
     retyped: list[Path] = []
+
+    def explained(path: Path) -> bool:
+        was_open = old.at(path) is ANYTHING
+        return allowed(retyped, path) or (
+            was_open and any(covers(top, path) for top in closed if top != path)
+        )
+
+    found: list[Change] = []
     for path, before, after in pairs(old, new):
-        if after is None or allowed(retyped, path):
+        if after is None or explained(path):
             continue
-        if before.type and after.type not in (before.type, None) and (before.type, after.type) not in _WIDER:
+        if path and after.type not in (before.type, None) and (before.type, after.type) not in _WIDER:
             retyped.append(path)
-            found.append(Change("FieldRetyped", path, f" ({before.type} to {after.type})"))
-            continue
-        if path and not before.type and after.type and before is not ANYTHING:
-            found.append(Change("FieldRetyped", path, f" (any type to {after.type})"))
-        for key in after.raw.get("required") or ():
-            defaulted = (after.child(key) or ANYTHING).default is not None
-            always_there = key in (before.raw.get("required") or ()) or (not path and key == "metadata")
-            if not (defaulted or always_there or (before.child(key) or ANYTHING).default is not None):
-                found.append(Change("NewRequiredField", (*path, key)))
-    lost = [path for path in lossy_paths(old, new) if not allowed(retyped, path)]
-    return found + [_loss(path, old, new) for path in lost]
+            found.append(Change("FieldRetyped", path, f" ({before.type or 'any type'} to {after.type})"))
+        else:
+            found += (Change("NewRequiredField", (*path, key)) for key in _newly_required(before, after))
+    for path in (path for path in lossy if not explained(path)):
+        found.append(Change("SchemaAdded", path) if path in closed else _loss(path, old, new))
+    return found
+
+
+def _newly_required(old: Schema, new: Schema) -> Iterator[str]:
+    for key in new.raw.get("required") or ():
+        defaulted = any((schema.child(key) or ANYTHING).default is not None for schema in (old, new))
+        set_by_server = key in RESOURCE_KEYS and new.child(key) is ANYTHING
+        if not (defaulted or set_by_server or key in (old.raw.get("required") or ())):
+            yield key
 
 
 def _loss(path: Path, old: Schema, new: Schema) -> Change:
     before = old.at(path)
-    if before is ANYTHING and path[-1] is Wildcard.KEY:
-        return Change("SchemaAdded", path)
     if new.at(path) is not None:
         return Change("FieldDropped", path, " (when null)" if before and before.nullable else "")
     old_parent, new_parent = old.at(path[:-1]), new.at(path[:-1])
@@ -128,7 +138,7 @@ def schema_hazards(upgrade: Upgrade, allow_loss: Sequence[Path]) -> Iterator[Haz
 def _in_words(found: list[Change], source: str, target: str, allow_loss: Sequence[Path]) -> Iterator[Hazard]:
     by_reason: dict[str, list[Change]] = defaultdict(list)
     for change in found:
-        accepted = change.reason in _LOSSES and any(covers(path, change.path) for path in allow_loss)
+        accepted = change.reason != "NewRequiredField" and allowed(allow_loss, change.path)
         by_reason["AllowedLoss" if accepted else change.reason].append(change)
     for reason, group in by_reason.items():
         words = (

@@ -67,7 +67,7 @@ class Unreadable:
 @dataclass(kw_only=True)
 class WebhookHealth:
     address: str
-    state: str = "unknown"  # or up, slow, down
+    state: str = "unknown"  # or up, slow, failing, down
     seconds: float | None = None
     expires: float | None = None  # the first of its certificate and the CRD's caBundle
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import Any
 
 from restow.kube import errors
 from restow.kube.client import METADATA_LIST, Api
@@ -21,6 +22,7 @@ _AT_ONCE = 8
 
 async def survey(api: Api, names: Sequence[str]) -> tuple[list[Standing], list[Notice]]:
     """With no names, every CRD that has several versions. The notices are about the survey as a whole."""
+    asyncio.get_running_loop().set_exception_handler(_unless_a_closed_connection)
     migrations, notices = await _migrations(api)
     if names:
         crds = [await read_crd(api, name) for name in await resolve_names(api, names)]
@@ -41,6 +43,12 @@ async def survey(api: Api, names: Sequence[str]) -> tuple[list[Standing], list[N
         for standing in standings:
             group.create_task(examine(standing))
     return standings, notices
+
+
+def _unless_a_closed_connection(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """uvloop prints a traceback for a request that is given up at the end of its TLS handshake."""
+    if "transport" not in context:
+        loop.default_exception_handler(context)
 
 
 async def _migrations(api: Api) -> tuple[list[Migration], list[Notice]]:

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from restow.migrate.job import Job
 from restow.model.advice import plural
 from restow.model.checks import Check, Result, first_few, listed
-from restow.model.release import Hazard, Upgrade, command
+from restow.model.release import Hazard, Upgrade
+from restow.model.repairs import repair_command
 from restow.model.values import Json, object_name
 from restow.retire.evidence import Evidence
 from restow.retire.writers import still_writes
@@ -24,10 +25,9 @@ class Users:
         self.traffic = Evidence(
             api=job.api, crd=upgrade.present, version=version, quiet=quiet, skip=self._skip
         )
-        # Given the release, so that the advice names the version that stays.
-        self._records = Evidence(
-            api=job.api, crd=upgrade.release, version=version, quiet=quiet, skip=self._skip
-        )
+        # The advice points to the storage version, which must not be the one that goes.
+        staying = upgrade.release if version == upgrade.present.storage else upgrade.present
+        self._records = Evidence(api=job.api, crd=staying, version=version, quiet=quiet, skip=self._skip)
         self._writing: Counter[str] = Counter()
         self._wrote: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
@@ -93,8 +93,8 @@ class Users:
             yield Hazard(
                 "StaleManagedFields",
                 f"managedFields still name {version} for {self._named(stale)}. Once the release removes it, "
-                "server-side apply fails on those objects. Retiring the version relabels them.",
-                commands=(command("retire", upgrade.present.name, version),),
+                "server-side apply fails on those objects. Relabel them first.",
+                commands=(repair_command(upgrade.present, version),),
             )
 
     def warnings(self) -> Iterator[Hazard]:

@@ -43,21 +43,18 @@ class WebhookExam:
     async def run(self, listing: Replies | None) -> None:
         """`listing` holds the tries at the CRD's first object, if there was a right to list."""
         self._look_at_bundle()
-        sample = (
-            next((page["items"][0] for page in listing.answered.values() if page["items"]), None)
-            if listing
-            else None
-        )
+        pages = listing.answered.values() if listing else ()
+        sample = next((item["metadata"] for page in pages for item in page["items"] or ()), None)
         if listing and not listing.answered:
             self._failed(listing)
         elif sample:
             with contextlib.suppress(errors.NotFound, errors.MissingPermission):
-                await self._ask_api_server(sample["metadata"])
+                await self._ask_api_server(sample)
         reads_fail = self._health.state in ("down", "failing")
         if service := self._config.get("service"):
             await self._look_at_service(service)
         if not service or self._api.login.own_namespace:  # a Service's name resolves inside the cluster only
-            await self._call(sample and sample["metadata"])
+            await self._call(sample)
         if reads_fail:
             self._standing.unreadable = await locate(self._api, self._crd)
         if (self._health.seconds or 0) > _SLOW_SECONDS and self._health.state == "up":

@@ -1,0 +1,194 @@
+"""`restow status`: where a CRD stands, the next step, and what endangers it."""
+
+import base64
+import json
+import shlex
+import time
+
+import pytest
+
+from e2e.support.kinds import CRDS, widgets
+from e2e.support.proxy import Proxy
+from e2e.support.releases import follow, notice, reader
+from e2e.support.retiring import never_stored, set_stored_versions
+from e2e.support.schemas import PLAIN
+from e2e.support.upgrades import BOTH, LOSSY, flipped, flipped_with_webhook, reasons
+from e2e.support.waiting import eventually
+from e2e.support.webhooks import Converter
+from restow.sandbox.certificates import Authority
+
+
+def status(kind, *arguments, **options):
+    return kind.cluster.restow("status", kind.name, "-o", "json", *arguments, **options)
+
+
+@pytest.mark.main_path
+def test_its_next_steps_lead_through_a_whole_life(cluster):
+    kind, single = cluster.kind(), cluster.kind({"v1": PLAIN})
+    kind.seed("v1alpha1", widgets(120))
+    assert status(kind).crd["next"] == f"restow check {kind.name} --to v1"
+    kind.flip("v1")
+
+    result = cluster.restow("status")
+    (row,) = (line.split(None, 6) for line in result.stdout.splitlines() if line.startswith(kind.name))
+    assert row[1:] == [
+        "v1",
+        "v1alpha1,v1",
+        "v1alpha1,v1",
+        "120",
+        "NeedsMigration",
+        f"restow migrate {kind.name}",
+    ]
+    assert (result.code, single.name in result.stdout) == (0, False)
+
+    follow(cluster, row[-1:])
+    for state in ("OldVersionServed", "OldVersionListed"):
+        report = status(kind).crd
+        assert report["state"] == state
+        follow(cluster, [f"{report['next']} --quiet-period=0s"])
+    report = status(kind).crd
+    assert (report["state"], report["versions"], report["next"], report["migration"]) == (
+        "Current",
+        ["v1"],
+        None,
+        None,
+    )
+
+
+def test_it_writes_nothing_and_sends_nothing_through_a_pruned_version(cluster):
+    webhook = Converter(cluster)
+    kind, proxy = never_stored(cluster, conversion=webhook.conversion), Proxy(cluster)
+    kind.seed("v1", widgets(2))
+
+    result = status(kind, kubeconfig=proxy.kubeconfig)
+    assert (result.code, result.crd["webhook"]["state"], result.crd["objects"]) == (0, "up", 2)
+
+    webhook.stop()
+    result = status(kind, kubeconfig=proxy.kubeconfig)
+    assert (result.code, webhook.url in notice(result, "WebhookUnavailable")["message"]) == (1, True)
+    assert {request.method for request in proxy.requests} == {"GET"}
+    assert not [request.path for request in proxy.requests if f"{kind.group}/v1alpha1" in request.path]
+
+
+@pytest.mark.parametrize("outage", ["refuses", "hangs"])
+def test_in_an_outage_it_says_where_each_object_is_stored(cluster, outage):
+    kind, webhook = flipped_with_webhook(cluster, widgets(12))
+    for name in ("w00000", "w00003", "w00004", "w00011"):
+        cluster.patch(kind.path("v1", name), {})
+    for version in BOTH:  # the server's caches now hold every object in both versions
+        cluster.get(kind.path(version), resourceVersion="0")
+    if outage == "hangs":
+        webhook.answers.clear()
+    else:
+        assert (status(kind).crd["webhook"]["state"], status(kind).crd["unreadable"]) == ("up", None)
+        webhook.stop()
+
+    result = status(kind)
+
+    assert (result.code, reasons(result, "problems")) == (1, ["WebhookUnavailable"])
+    assert webhook.url in result.crd["problems"][0]["message"]
+    unreadable = result.crd["unreadable"]
+    in_etcd = {name: obj["apiVersion"].partition("/")[2] for name, obj in kind.stored().items()}
+    assert {item["name"]: item["storedIn"] for item in unreadable["objects"]} == in_etcd
+    assert (unreadable["complete"], unreadable["byVersion"]) == (True, {"v1": 4, "v1alpha1": 8})
+    if outage == "refuses":
+        assert (
+            "Stored in v1, and readable only there: 4 objects" in cluster.restow("status", kind.name).stdout
+        )
+
+
+def test_a_slow_webhook_and_an_expiring_certificate_are_warnings(cluster):
+    webhook = Converter(cluster, days=3)
+    kind = flipped(cluster, widgets(1), conversion=webhook.conversion)
+    webhook.convert = lambda *_: time.sleep(1.1)
+
+    result = status(kind)
+
+    assert (result.code, reasons(result, "warnings")) == (0, ["WebhookCertificateExpiring", "WebhookSlow"])
+    assert result.crd["webhook"]["certificateExpires"] in result.crd["warnings"][0]["message"]
+
+
+def test_a_bad_certificate_is_told_from_an_outage(cluster, tmp_path):
+    expired = flipped(cluster, conversion=Converter(cluster, days=-1).conversion)
+    conversion = Converter(cluster).conversion
+    bundle = base64.b64encode(Authority(tmp_path).certificate.read_bytes()).decode()
+    conversion["webhook"]["clientConfig"]["caBundle"] = bundle
+    untrusted = never_stored(cluster, conversion=conversion)
+
+    result = cluster.restow("status", expired.name, untrusted.name, "-o", "json")
+
+    first, second = result.json["crds"]
+    assert [item["reason"] for item in first["problems"] + second["problems"]] == [
+        "WebhookCertificateInvalid"
+    ] * 2
+    assert "expired" in first["problems"][0]["message"]
+    assert first["unreadable"]["byVersion"] == {"v1alpha1": 3}
+
+
+def test_a_webhook_behind_a_service_is_judged_by_its_endpoints(cluster):
+    conversion = Converter(cluster).conversion
+    client = conversion["webhook"]["clientConfig"]
+    client["service"] = {"namespace": "default", "name": f"hook-{client.pop('url').split(':')[2][:4]}"}
+    kind, name = cluster.kind(conversion=conversion), client["service"]["name"]  # no object, so no call
+    assert "Service does not exist" in notice(status(kind), "WebhookUnavailable")["message"]
+
+    spec = {"clusterIP": "None", "ports": [{"port": 443}]}
+    cluster.create("/api/v1/namespaces/default/services", {"metadata": {"name": name}, "spec": spec})
+    assert "no ready endpoint" in notice(status(kind), "WebhookUnavailable")["message"]
+
+    metadata = {"name": name, "labels": {"kubernetes.io/service-name": name}}
+    endpoints = [{"addresses": ["hook.invalid.example"], "conditions": {"ready": True}}]
+    body = {"metadata": metadata, "addressType": "FQDN", "endpoints": endpoints}
+    cluster.create("/apis/discovery.k8s.io/v1/namespaces/default/endpointslices", body)
+    result = status(kind)
+    assert (result.code, result.crd["webhook"]["state"]) == (0, "unknown")
+
+
+def test_a_crd_from_before_structural_schemas_shows_its_condition(cluster):
+    kind = cluster.kind()
+    key = f"/registry/apiextensions.k8s.io/customresourcedefinitions/{kind.name}"
+    ((_, raw),) = cluster.etcd.items(key)
+    legacy = json.loads(raw)  # no API takes such a CRD any more
+    legacy["spec"]["preserveUnknownFields"] = True
+    legacy["metadata"]["generation"] += 1
+    cluster.etcd.put([(key, json.dumps(legacy).encode())])
+    eventually(lambda: "NonStructuralSchema" in str(cluster.get(f"{CRDS}/{kind.name}")["status"]))
+
+    result = status(kind)
+
+    assert (result.code, "preserveUnknownFields" in notice(result, "NonStructuralSchema")["message"]) == (
+        0,
+        True,
+    )
+
+
+def test_stranded_objects_and_missing_rights_are_named(cluster):
+    kind = flipped(cluster)
+    result = status(kind, reader(cluster))
+    assert (result.code, result.crd["objects"], reasons(result, "warnings")) == (
+        0,
+        None,
+        ["MissingPermission"],
+    )
+
+    set_stored_versions(kind, ["v1"])
+    kind.remove("v1alpha1")
+    assert f"restow repair {kind.name}" in notice(status(kind), "StrandedObjects")["message"]
+
+
+def test_it_shows_the_phase_of_a_live_migration(operated):
+    kind = flipped(operated, widgets(2, legacy="x"), LOSSY)
+    migration = operated.migration(kind, retire=["v1alpha1"])
+    assert status(kind).crd["migration"]["phase"] == "Pending"
+    operated.operator("--auto=off")
+    migration.reaches("Blocked")
+
+    result = status(kind)
+    assert (result.code, result.crd["migration"]["progress"]["blocked"]) == (1, 2)
+    assert "spec.legacy" in operated.kubectl(*shlex.split(result.crd["next"])[1:])
+
+    migration.edit(allowLoss=["spec.legacy"])
+    deadline = migration.reaches("Waiting")["retireAfter"]
+    result = operated.restow("status", kind.name)
+    assert (result.code, f"Waiting 2/2 (Migration {migration.name})" in result.stdout) == (0, True)
+    assert deadline in result.stdout
