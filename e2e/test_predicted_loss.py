@@ -13,7 +13,7 @@ from restow.model.crd import Crd
 from restow.model.paths import allowed, format_path
 from restow.model.proof import lacks_defaults
 from restow.model.risk import lossy_paths, needs_comparison
-from restow.model.schema import as_stored, compile_schema, with_defaults
+from restow.model.schema import as_stored, compile_schema, mistyped, with_defaults
 from restow.model.values import differences, dig
 
 PAIRS, OBJECTS = 100, 6
@@ -62,20 +62,24 @@ def test_the_predicted_loss_is_what_etcd_loses(cluster, seed):
     blocked = {item["name"]: item for item in cluster.migrate(kind).crd["blockedObjects"]}
 
     assert {name for name, raw in kind.raw().items() if raw == raw_before[name]} == blocked.keys()
-    written = write_blindly(kind, list(blocked))
+    unwritable = blocked.keys() - write_blindly(kind, list(blocked))
+    for name in unwritable:  # one of these fails every list through v1
+        cluster.call("DELETE", kind.path("v1alpha1", name))
     after, in_etcd, seen = listed(kind, "v1"), kind.stored(), Counter()
     for name, spec in specs.items():
         (field,) = spec
-        was, now = spec_of(before[name]), spec_of(after[name])
+        old, new = (compile_schema(with_spec(**{field: side[field]})) for side in (olds, news))
+        was = spec_of(before[name])
+        if name in unwritable:
+            assert any(mistyped(as_stored(was, new), new)), f"{news[field]}\n{was}"
+            continue
+        now = spec_of(after[name])
         verdict = blocked.get(name, {"reason": "migrated", "paths": []})
         case = f"\nold: {olds[field]}\nnew: {news[field]}\nwas: {was}\nnow: {now}\nverdict: {verdict}"
         seen[verdict["reason"]] += 1
-        if name in blocked and name not in written:
-            continue
         assert in_etcd[name]["apiVersion"] == crd.api_version("v1"), case
         assert name in blocked or in_etcd[name]["metadata"]["managedFields"], case
 
-        old, new = (compile_schema(with_spec(**{field: side[field]})) for side in (olds, news))
         lost = losses(was, with_defaults(spec_of(in_etcd[name]), new))
         assert lost == losses(was, now) == losses(was, as_stored(was, new)), case
         unwarned = {path for path in lost if not is_dropped_default(was, now, path, old)}

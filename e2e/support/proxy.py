@@ -28,6 +28,7 @@ class Status:
     code: int
     retry_after: int | None = None
     message: str = "injected by the proxy"
+    details: dict | None = None
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,7 @@ class Proxy:
         plane, port = cluster.plane, free_port()
         self.hook = lambda request: None
         self.requests = []
+        self.tokens = {}  # bearer tokens that the proxy exchanges for others
         self.watch_events_flow = True  # while false, open watches fall silent and keep their events
         self.url = f"https://127.0.0.1:{port}"
         self.kubeconfig = plane.write_kubeconfig(
@@ -110,6 +112,11 @@ class Proxy:
         self.hook = hold = Hold(matches, after)
         self._holds.append(hold)
         return hold
+
+    def release(self):
+        """End every hold."""
+        for hold in self._holds:
+            hold.release()
 
     def cut(self):
         """Drop every open connection, watches included."""
@@ -140,8 +147,7 @@ class Proxy:
         self.cut()
         self._call(self._runner.cleanup())
         self._call(self._session.close())
-        for hold in self._holds:
-            hold.release()
+        self.release()
         self._pool.shutdown()
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
@@ -159,6 +165,7 @@ class Proxy:
         verdict = await self._loop.run_in_executor(self._pool, self.hook, request)
         if isinstance(verdict, Status):
             status = {"kind": "Status", "status": "Failure", "code": verdict.code, "message": verdict.message}
+            status |= {"details": verdict.details} if verdict.details else {}
             headers = {} if verdict.retry_after is None else {"Retry-After": str(verdict.retry_after)}
             return web.json_response(status, status=verdict.code, headers=headers)
         if isinstance(verdict, Via):
@@ -173,8 +180,11 @@ class Proxy:
 
     async def _forward(self, incoming, request, verdict):
         url = URL(request.server + incoming.raw_path, encoded=True)
+        headers = incoming.headers.copy()
+        if token := self.tokens.get(headers.get("Authorization", "").removeprefix("Bearer ")):
+            headers["Authorization"] = f"Bearer {token}"
         async with self._session.request(
-            request.method, url, data=request.body or None, headers=_relayed(incoming.headers)
+            request.method, url, data=request.body or None, headers=_relayed(headers)
         ) as reply:
             request.code = reply.status
             if verdict == DROP_REPLY:

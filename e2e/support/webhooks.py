@@ -20,12 +20,16 @@ class Webhook:
         self.port = free_port()
         self.url = f"https://127.0.0.1:{self.port}/hook"
         self.calls = 0
+        self.turns_away = lambda path: False
+        self.answers = threading.Event()  # while it is clear, requests hang
+        self.answers.set()
         pair = cluster.plane.authority.issue(f"webhook-{self.port}", days=days)
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._tls.load_cert_chain(pair.certificate, pair.key)
         self._server = None
         self.start()
         cluster.defer(self.stop)
+        cluster.defer(self.answers.set)
 
     @property
     def client_config(self):
@@ -41,7 +45,9 @@ class Webhook:
 
             def do_POST(self):
                 review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                if self.server is not webhook._server:  # stopped, but this connection was kept alive
+                webhook.answers.wait()
+                # A connection that was kept alive outlives its server.
+                if self.server is not webhook._server or webhook.turns_away(self.path):
                     self.close_connection = True
                     return
                 webhook.calls += 1
@@ -106,7 +112,9 @@ def rename_size(obj, source, target):
 class Admission(Webhook):
     """`admit(obj)` may edit the spec in place, or raise ValueError to deny."""
 
-    def __init__(self, kind, admit, *, mutating=False, operations=("UPDATE",), subresources=("",)):
+    def __init__(
+        self, kind, admit, *, mutating=False, operations=("UPDATE",), subresources=("",), timeout=30
+    ):
         self.admit = admit
         super().__init__(kind.cluster)
         rule = {
@@ -121,7 +129,7 @@ class Admission(Webhook):
             "clientConfig": self.client_config,
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
-            "timeoutSeconds": 30,
+            "timeoutSeconds": timeout,
             "rules": [rule],
         }
         name = f"guard-{uuid.uuid4().hex[:8]}"

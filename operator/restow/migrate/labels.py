@@ -7,6 +7,7 @@ from restow.migrate.views import Views
 from restow.model.findings import Finding
 from restow.model.ownership import moves_with_conversion, relabel
 from restow.model.proof import ProofPlan
+from restow.model.schema import fits
 from restow.model.values import Json
 
 
@@ -27,9 +28,9 @@ def old_entries(plan: ProofPlan, metadata: Json) -> list[tuple[int, str]]:
     return found
 
 
-async def plan_labels(plan: ProofPlan, views: Views) -> Labels:
+async def plan_labels(plan: ProofPlan, views: Views, stored: Json) -> Labels:
     entries = views.metadata.get("managedFields") or []
-    moving, left = [], []
+    moving, left = _untrackable(plan, entries, stored), []
     for index, version in old_entries(plan, views.metadata):
         entry = entries[index]
         # Once the version is unserved its entry moves regardless: removal would break apply altogether.
@@ -39,6 +40,18 @@ async def plan_labels(plan: ProofPlan, views: Views) -> Labels:
         else:
             moving.append(index)
     return Labels(relabel(entries, moving, plan.crd.api_version(plan.target)), bool(moving), left)
+
+
+def _untrackable(plan: ProofPlan, entries: list[Json], stored: Json) -> list[int]:
+    """Under None, the server erases all entries when the version of one cannot hold the object."""
+    others = [] if plan.crd.webhook else set(plan.crd.served) - {plan.target, *plan.sources}
+    return [
+        index
+        for version in others
+        for index, entry in enumerate(entries)
+        if entry.get("apiVersion") == plan.crd.api_version(version)
+        and not fits(stored, plan.crd.schema(version))
+    ]
 
 
 async def _renamed(plan: ProofPlan, views: Views, version: str, entry: Json) -> bool:

@@ -26,6 +26,7 @@ _INVALID = ("MissingRequired", "FailsValidation")
 class _Route:
     version: str
     subresource: str | None = None
+    relabels: bool = True
 
 
 class Rewriter:
@@ -41,7 +42,7 @@ class Rewriter:
         self._main = _Route(plan.target)
 
     async def rewrite(self, views: Views, proof: Proof) -> list[Finding]:
-        labels = await plan_labels(self._plan, views)
+        labels = await plan_labels(self._plan, views, proof.stored)
         if proof.in_target and not labels.changed:
             return labels.left
         size = stored_size(proof.stored | {"metadata": views.metadata | {"managedFields": labels.entries}})
@@ -57,9 +58,22 @@ class Rewriter:
             return objection
         for route in () if proof.in_target else await self._other_routes(views):
             result = await self._try(views, route, labels, size, rehearse=True)
-            if isinstance(result, list):
+            if isinstance(result, str):
+                continue
+            if route.relabels or not labels.changed:
                 return result
+            if route.subresource:
+                return [Finding("OwnershipNotMoved", detail="only the object's status could be written")]
+            return result if self._dry_run else await self._relabel_afterwards(views, proof, size)
         return [Finding("Rejected", detail=objection)]
+
+    async def _relabel_afterwards(self, views: Views, proof: Proof, size: int) -> list[Finding]:
+        """Stored in the target, the object has its defaults, and a write through it changes nothing."""
+        views.read.clear()
+        await views.through(self._plan.target)
+        labels = await plan_labels(self._plan, views, proof.stored)
+        result = await self._try(views, self._main, labels, size, rehearse=True)
+        return result if isinstance(result, list) else [Finding("OwnershipNotMoved", detail=result)]
 
     def _needs_rehearsal(self, proof: Proof, labels: Labels) -> bool:
         if self._dry_run or self.admission_may_mutate:
@@ -81,9 +95,13 @@ class Rewriter:
             # The target's defaults make the empty patch look like an edit to admission, restow's own
             # policy included. They also show that the object is stored in a source version, so a write
             # through that version has no newer field to drop.
-            routes += [_Route(version) for version in self._plan.sources if self._holds_all(version, view)]
+            holders = [version for version in self._plan.sources if self._holds_all(version, view)]
+            # If that version shows a field that the target lacks, relabelling would erase managedFields.
+            routes += [
+                _Route(version, relabels=relabels) for version in holders for relabels in (True, False)
+            ]
         if self._crd.has_status(self._plan.target):
-            routes.append(_Route(self._plan.target, "status"))
+            routes.append(_Route(self._plan.target, "status", relabels=False))  # it ignores managedFields
         return routes
 
     def _holds_all(self, version: str, view: Json) -> bool:
@@ -99,10 +117,7 @@ class Rewriter:
         """Warnings if the write went through; otherwise what stood in its way."""
         path = views.path(route.version, route.subresource)
         patch = views.precondition()
-        left = labels.left
-        if labels.changed and route.subresource:  # /status ignores edits to managedFields
-            left = [Finding("OwnershipNotMoved", detail="only the object's status could be written")]
-        elif labels.changed:
+        if labels.changed and route.relabels:
             patch["metadata"]["managedFields"] = labels.entries
         try:
             if rehearse:
@@ -110,7 +125,7 @@ class Rewriter:
                 if objection := await self._objection(views, route, labels, reply):
                     return objection
             if self._dry_run:
-                return left
+                return labels.left
             await self._throttle.spend(size)
             await self._guard.watching.wait()
             reply = await self._send(path, patch, dry_run=False)
@@ -121,8 +136,8 @@ class Rewriter:
                 return "its status cannot be written"
             raise
         if lost_owners(labels.entries, reply):
-            return left + await self._restore_owners(views, labels, reply)
-        return left
+            return labels.left + await self._restore_owners(views, labels, reply)
+        return labels.left
 
     async def _send(self, path: str, patch: Json, *, dry_run: bool) -> Json:
         began = time.monotonic()

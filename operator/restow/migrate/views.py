@@ -3,6 +3,7 @@
 from restow.kube.client import Api
 from restow.model.crd import Crd
 from restow.model.errors import RestowError
+from restow.model.findings import Finding
 from restow.model.values import Json
 
 
@@ -16,6 +17,8 @@ class Views:
         self.name = name
         self.read: dict[str, Json] = {}
         self.last_seen = ""  # a resourceVersion, which outlives clearing `read`
+        # What earlier proofs let go. If a write went through and its reply was lost, no read shows it.
+        self.given_up: list[Finding] = []
         self._api = api
         self._crd = crd
 

@@ -113,7 +113,9 @@ class Visitor:
                 )
         if blocks(proof.findings):
             return proof.findings
-        findings = proof.findings + (await self._rewriter.rewrite(views, proof) if self._rewriter else [])
+        findings = views.given_up + proof.findings
+        views.given_up = [finding for finding in findings if finding.reason in AT_RISK]
+        findings += await self._rewriter.rewrite(views, proof) if self._rewriter else []
         if not blocks(findings):
             self._last_good = views
         return findings

@@ -1,6 +1,5 @@
 """The metadata of an embedded resource passes through a Go struct, whatever its declared schema says."""
 
-import contextlib
 import re
 from collections.abc import Callable
 from typing import Any
@@ -71,13 +70,21 @@ _FIELDS: dict[str, _Field] = {
 }
 
 
+def _decoded(metadata: Any) -> Json | None:
+    try:
+        decoded: Json = _struct(_FIELDS)(metadata)
+    except (ValueError, OverflowError):
+        return None
+    return decoded
+
+
 def tidied(metadata: Any) -> Any:
-    """Without the fields that are unknown, empty or malformed. What is no object at all stays as it is."""
-    if not isinstance(metadata, dict):
-        return {} if metadata is None else metadata
-    kept = {}
-    for key, value in metadata.items():
-        with contextlib.suppress(ValueError, OverflowError):
-            if key in _FIELDS and (converted := _FIELDS[key](value)) is not None:
-                kept[key] = converted
-    return kept
+    """Without the fields that are unknown or empty. Malformed metadata stays as it is."""
+    decoded = _decoded(metadata)
+    return metadata if decoded is None else decoded
+
+
+def malformed(resource: Json) -> list[str]:
+    """The keys over which the server would answer every read and write of the object with 500."""
+    keys = [key for key in ("apiVersion", "kind") if not isinstance(resource.get(key, ""), str)]
+    return keys + (["metadata"] if _decoded(resource.get("metadata")) is None else [])

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from restow.model.paths import Path, Step, Wildcard
-from restow.model.schema import ANYTHING, RESOURCE_KEYS, UNSPECIFIED, Schema
+from restow.model.schema import ANYTHING, UNSPECIFIED, Schema
 from restow.model.validation import constraints
 
 _OPEN_ENDED = (ANYTHING, UNSPECIFIED)
@@ -36,13 +36,9 @@ def lossy_paths(old: Schema, new: Schema) -> list[Path]:
     for path, before, after in pairs(old, new):
         if after is None or (before.nullable and not after.nullable):
             found.append(path)
-        elif after.embedded and not before.embedded:
-            found += [(*path, key) for key in RESOURCE_KEYS if _may_be_tidied(key, before.child(key))]
+        elif after.embedded and not before.embedded and before.child("metadata"):
+            found.append((*path, "metadata"))
     return found
-
-
-def _may_be_tidied(key: str, held: Schema | None) -> bool:
-    return held is not None and (key == "metadata" or held.type != "string" or held.nullable)
 
 
 def needs_comparison(old: Schema, new: Schema) -> bool:
@@ -57,4 +53,5 @@ def _is_stricter(old: Schema, new: Schema) -> bool:
         child.default is not None and (old.child(key) or UNSPECIFIED).default is None
         for key, child in new.properties.items()
     )
-    return gains_default or new.type not in (old.type, None) or bool(constraints(old, new))
+    retyped = new.type not in (old.type, None) or (new.embedded and not old.embedded)
+    return gains_default or retyped or bool(constraints(old, new))

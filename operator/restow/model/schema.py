@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from restow.model.object_meta import tidied
+from restow.model.object_meta import malformed, tidied
 from restow.model.paths import Path, Step, Wildcard
-from restow.model.values import Json
+from restow.model.values import Json, same
 
 RESOURCE_KEYS = ("apiVersion", "kind", "metadata")
 _PYTHON_TYPES: dict[str, tuple[type, ...]] = {
@@ -114,7 +114,7 @@ def prune(value: Any, schema: Schema) -> Any:
             continue
         if schema.embedded and key == "metadata":
             kept[key] = tidied(item)
-        elif not (schema.embedded and key in RESOURCE_KEYS) or type(item) is str:
+        else:
             kept[key] = prune(item, child) if type(item) in (dict, list) else item
     return kept
 
@@ -149,14 +149,19 @@ def mistyped(value: Any, schema: Schema, path: Path = ()) -> Iterator[Path]:
     if not _has_type(value, schema):
         yield path
     elif type(value) in (dict, list):
-        if schema.embedded and type(value.get("metadata", {})) is not dict:
-            yield (*path, "metadata")  # the server answers every write with 500
+        if schema.embedded:
+            yield from ((*path, key) for key in malformed(value))
         for step, item in value.items() if type(value) is dict else enumerate(value):
             child = schema.child(step)
             if child is None or child is ANYTHING:
                 continue
             if type(item) in (dict, list) or not _has_type(item, child):
                 yield from mistyped(item, child, (*path, step))
+
+
+def fits(obj: Json, schema: Schema) -> bool:
+    """Whether a version can hold all of an object."""
+    return same(obj, prune(obj, schema)) and not any(mistyped(obj, schema))
 
 
 def _has_type(value: Any, schema: Schema) -> bool:

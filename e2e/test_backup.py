@@ -1,0 +1,80 @@
+"""--backup saves what is at risk before anything is written."""
+
+import stat
+
+from e2e.support.proxy import Proxy
+from e2e.support.schemas import OPEN, PLAIN, fields, with_spec
+from e2e.support.upgrades import LOSSY, assert_held_back, flipped, reasons
+
+# YAML 1.1, which kubectl reads, takes many of these for something other than text.
+AWKWARD = {
+    "texts": [
+        "y",
+        "No",
+        "on",
+        "null",
+        "~",
+        "1e3",
+        "0o7",
+        "1_000",
+        "12:30",
+        "2025-01-01",
+        "",
+        " é\n\t\u2028😀",
+        "<<",
+    ],
+    "numbers": [1, 1.5, 1e-7, 2**40],
+    "y": {"1": True, "=": "x"},
+}
+
+
+def test_kubectl_apply_brings_back_what_was_given_up(cluster, tmp_path):
+    specs = {"safe": {"size": 1}, "at-risk": {"size": 2, "legacy": AWKWARD}}
+    old = with_spec(fields(legacy=OPEN, **PLAIN["properties"]["spec"]["properties"]))
+    kind, folder = flipped(cluster, specs, {"v1alpha1": old, "v1": PLAIN}), tmp_path / "new" / "backup"
+
+    assert cluster.migrate(kind, "--backup", folder, "--allow-loss", "spec.legacy").code == 0
+
+    assert kind.specs()["at-risk"] == {"size": 2}
+    (file,) = folder.iterdir()
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (folder, file)] == [0o700, 0o600]
+    kind.flip("v1alpha1")
+    cluster.kubectl("apply", "-f", folder)
+    assert kind.specs() == specs
+
+
+def test_every_copy_is_on_disk_before_the_first_write(cluster, tmp_path):
+    specs = {f"w{index:02}": {"legacy": "x"} for index in range(40)}
+    kind, proxy, saved = flipped(cluster, specs, LOSSY), Proxy(cluster), []
+    proxy.hook = lambda request: saved.append(len(list(tmp_path.iterdir()))) if request.is_write else None
+
+    cluster.migrate(kind, "--backup", tmp_path, "--allow-loss", "*", kubeconfig=proxy.kubeconfig)
+
+    assert set(saved) == {40}
+
+
+def test_check_saves_too_and_keeps_an_earlier_copy_that_differs(cluster, tmp_path):
+    kind = cluster.kind(LOSSY)
+    kind.seed("v1alpha1", {"a": {"legacy": "first"}})
+
+    assert cluster.restow("check", kind.name, "--to", "v1", "--backup", tmp_path).code == 1
+    cluster.patch(kind.path("v1alpha1", "a"), {"spec": {"legacy": "second"}})
+    kind.flip("v1")
+    assert cluster.restow("check", kind.name, "--backup", tmp_path).code == 1
+
+    latest, earlier = sorted(tmp_path.iterdir())
+    assert ("second" in latest.read_text(), "first" in earlier.read_text()) == (True, True)
+    assert (latest.suffix, earlier.suffix) == (".yaml", ".1")
+
+
+def test_nothing_is_written_when_the_backup_cannot_be_made(cluster, tmp_path):
+    kind = flipped(cluster, {"a": {"size": 1}, "b": {"legacy": "x"}}, LOSSY)
+    before = kind.raw()
+    (tmp_path / "file").touch()
+
+    unwritable = cluster.migrate(kind, "--allow-loss", "*", "--backup", tmp_path / "file" / "backup")
+    kind.unserve("v1alpha1")
+    unreadable = cluster.migrate(kind, "--allow-loss", "*", "--backup", tmp_path / "backup")
+
+    assert reasons(unwritable, "problems") == reasons(unreadable, "problems") == ["BackupFailed"]
+    assert_held_back(kind, before, before)
