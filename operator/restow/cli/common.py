@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import enum
 import functools
-from collections.abc import Awaitable, Callable
+import signal
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -79,6 +81,26 @@ class Cluster:
                 ) from None
 
         return uvloop.run(connected())
+
+
+@contextlib.asynccontextmanager
+async def interruptible() -> AsyncIterator[None]:
+    """Ctrl-C, or the end of a pod, stops the work as a Problem, so that it can still be reported."""
+    import asyncio
+
+    loop, signals = asyncio.get_running_loop(), (signal.SIGINT, signal.SIGTERM)
+    try:
+        async with asyncio.timeout(None) as deadline:
+            for number in signals:
+                loop.add_signal_handler(
+                    number, lambda: None if deadline.expired() else deadline.reschedule(0)
+                )
+            yield
+    except TimeoutError:
+        raise Problem("Interrupted", "Stopped by a signal. Run it again to finish.") from None
+    finally:
+        for number in signals:
+            loop.remove_signal_handler(number)
 
 
 def cluster_options(command: Command) -> Command:

@@ -1,5 +1,6 @@
 """The flags that more than one command takes."""
 
+import contextlib
 import re
 from pathlib import Path
 
@@ -17,6 +18,13 @@ def _parse_bytes(text: str) -> int:
     if match is None:
         raise BadInput(f"{text!r} is not a number of bytes. Write it like 512Ki or 4Mi.")
     return int(match[1]) * _BYTE_UNITS[match[2]]
+
+
+def _parse_rate(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0.01 <= float(text) <= 1e9:
+            return float(text)
+    raise BadInput(f"{text!r} is not a rate. Give a number of objects a second, at least 0.01.")
 
 
 crd_names = click.argument("names", metavar="[CRD]...", nargs=-1, shell_complete=complete_crds)
@@ -46,7 +54,7 @@ settle = click.option(
 max_rate = click.option(
     "--max-rate",
     metavar="N",
-    type=click.FloatRange(min=0.01, max=1e9),
+    type=Parsed("rate", _parse_rate),
     help="Objects a second. Default: adapt to the server.",
 )
 max_write_rate = click.option(

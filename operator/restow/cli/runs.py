@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from restow.cli.common import Cluster, Exit
+from restow.cli.common import Cluster, Exit, interruptible
 from restow.cli.output import print_json, say
 from restow.model.advice import plural
 from restow.model.errors import Problem
@@ -15,6 +15,7 @@ from restow.model.findings import Notice
 from restow.model.outcome import Outcome
 from restow.model.pacing import byte_bucket, object_bucket
 from restow.model.values import Json, object_name
+from restow.model.versions import precedes
 
 if TYPE_CHECKING:
     from restow.kube.client import Api
@@ -44,6 +45,7 @@ def run_on_crds(
 ) -> None:
     from restow.cli.progress import showing_progress
     from restow.kube.crds import all_crds, find_crd, resolve_names
+    from restow.kube.errors import NoCluster
     from restow.migrate.job import Job
     from restow.migrate.oneshot import OneShot
 
@@ -62,20 +64,27 @@ def run_on_crds(
         if every:
             found += [crd.name async for crd in all_crds(api) if crd.stale]
         chosen.extend(dict.fromkeys(found))
-        for name in chosen:
-            with showing_progress(name) as display:
-                runs.append(OneShot(dataclasses.replace(job, report=display.report), name, target))
-                await runs[-1].run(write=write)
+        async with interruptible():
+            for name in chosen:
+                with showing_progress(name) as display:
+                    runs.append(OneShot(dataclasses.replace(job, report=display.report), name, target))
+                    await runs[-1].run(write=write)
 
-    unstarted = []
+    unstarted, failure = [], Exit.BLOCKED
     try:
         cluster.run(work)
-    except Problem as problem:
+    except (Problem, NoCluster) as error:
         if not runs:
             raise
-        notice = Notice(problem.reason, problem.message)
+        # What has been written stays written, so the report is still owed.
+        if isinstance(error, Problem):
+            notice = Notice(error.reason, error.message)
+        else:
+            notice, failure = Notice("NoCluster", str(error)), Exit.NO_CLUSTER
         runs[-1].outcome.problems.append(notice)
-        unstarted = [Outcome(name=name, target=target or "", problems=[notice]) for name in chosen[len(runs) :]]
+        unstarted = [
+            Outcome(name=name, target=target or "", problems=[notice]) for name in chosen[len(runs) :]
+        ]
     outcomes = [run.outcome for run in runs] + unstarted
     if output == "json":
         print_json({"context": context, "crds": [outcome.to_json() for outcome in outcomes]})
@@ -84,7 +93,7 @@ def run_on_crds(
             print_outcome(outcome, write=write)
         if not outcomes:
             say("Nothing to migrate.")
-    sys.exit(Exit.OK if all(outcome.ok for outcome in outcomes) else Exit.BLOCKED)
+    sys.exit(Exit.OK if all(outcome.ok for outcome in outcomes) else failure)
 
 
 def print_outcome(outcome: Outcome, *, write: bool) -> None:
@@ -103,7 +112,7 @@ def print_outcome(outcome: Outcome, *, write: bool) -> None:
     say(f"{outcome.name}: {outcome.verdict}: {headline}{ending}", colour="green" if outcome.ok else "red")
     print_details(outcome)
     if outcome.pruned:
-        for version in outcome.sources:
+        for version in (source for source in outcome.sources if precedes(source, outcome.target)):
             say(f"  When you no longer need to roll back: restow retire {outcome.name} {version}")
 
 

@@ -61,4 +61,5 @@ async def _resolve(api: Api, name: str) -> str:
 def _aliases(crd: Crd) -> set[str]:
     names = crd.spec["names"]
     short = {crd.plural, crd.kind.lower(), names.get("singular"), *names.get("shortNames", ())} - {None}
-    return short | {f"{name}.{crd.group}" for name in short}
+    groups = [crd.group, *(f"{version}.{crd.group}" for version in crd.versions)]
+    return short | {f"{name}.{group}" for name in short for group in groups}

@@ -188,7 +188,7 @@ class _Loader(KubeConfigLoader):  # type: ignore[misc]
                 f"The credential plugin {command} exited with {process.returncode}. Log in again."
             )
         try:
-            self.plugin_status = orjson.loads(output)["status"]
+            self.plugin_status = dict(orjson.loads(output)["status"])
         except (ValueError, KeyError, TypeError) as error:
             raise NoCluster(f"The credential plugin {command} printed no ExecCredential.") from error
         if token := self.plugin_status.get("token"):

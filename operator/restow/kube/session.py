@@ -3,6 +3,7 @@
 import urllib.request
 
 import aiohttp
+from aiohttp_socks import ProxyConnectionError, ProxyConnector, ProxyError, ProxyTimeoutError
 from yarl import URL
 
 from restow import __version__
@@ -31,19 +32,29 @@ def open_session(login: Login) -> aiohttp.ClientSession:
     proxy = login.proxy or _environment_proxy(URL(login.server))
     connector: aiohttp.BaseConnector
     if proxy and proxy.startswith("socks5"):
-        from aiohttp_socks import ProxyConnector
-
         connector, proxy = ProxyConnector.from_url(proxy, rdns=True, ssl=login.tls, limit=0), None
     else:
         connector = aiohttp.TCPConnector(ssl=login.tls, limit=0)
     return aiohttp.ClientSession(
         connector=connector,
         proxy=proxy,
-        middlewares=(authenticate,),
+        middlewares=(authenticate, _proxy_errors),
         cookie_jar=aiohttp.DummyCookieJar(),
         # Compressing a page costs the API server more than sending it.
         headers={"User-Agent": f"restow/{__version__}", "Accept-Encoding": "identity"},
     )
+
+
+async def _proxy_errors(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """SOCKS has errors of its own, and aiohttp's quotes the proxy's password."""
+    try:
+        return await send(request)
+    except aiohttp.ClientHttpProxyError as error:
+        raise aiohttp.ClientConnectionError(f"the proxy answered {error.status} {error.message}") from None
+    except (ProxyConnectionError, ProxyError, ProxyTimeoutError) as error:
+        raise aiohttp.ClientConnectionError(f"the proxy failed: {error}") from error
 
 
 def _environment_proxy(server: URL) -> str | None:

@@ -18,6 +18,8 @@ def parse_duration(text: str) -> float:
 
 
 def format_duration(seconds: float) -> str:
+    if 0.001 <= seconds < 0.9995:
+        return f"{round(seconds * 1000)}ms"
     left = round(seconds)
     parts = []
     for unit in "dhms":
