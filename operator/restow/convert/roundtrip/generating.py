@@ -17,11 +17,12 @@ from restow.convert.roundtrip.samples import Unsatisfied
 from restow.convert.roundtrip.validity import children_of, fields_of, meets_logic
 from restow.model.crd import Crd
 from restow.model.schema import ANYTHING, RESOURCE_KEYS, UNSPECIFIED, Schema, with_defaults
-from restow.model.values import Json
+from restow.model.values import Json, dig
 
 _TRIES = 30
 _SWEEPS = 8  # at least, so that each field is seen with several values
 _MAP_KEYS = ("a", "b", "app", "tier", "example.com/key", "Key_2", "0")
+_REPLICAS = {"minimum": 0, "maximum": (1 << 31) - 1}  # what the scale subresource adds to the schema
 _USUAL_VALUES = 30
 _SHORT_LISTS = (0, 1, 1, 2, 2, 3)
 _LONG_LISTS = (4, 5, 6, 9, 12, 17, 33, 70, 130)
@@ -34,6 +35,9 @@ class Generator:
         self._version = version
         self._schema = crd.schema(version)
         self._random = Random(f"{seed}/{version}")
+        scale = dig(crd.versions[version], "subresources", "scale")
+        paths = [str(dig(scale, key)) for key in ("specReplicasPath", "statusReplicasPath")]
+        self._replicas = {self._schema.at(tuple(path.split(".")[1:])) for path in paths if "." in path}
         self.fields = set(fields_of(self._schema))
         self.reached: set[Schema] = set()
         self._waiting: set[Schema] = set()  # for their turn, or with something below them that is
@@ -131,7 +135,7 @@ class Generator:
         if kind == "string":
             return samples.text(rules, random)
         if kind in ("integer", "number"):
-            return samples.number(schema, rules, random)
+            return samples.number(schema, _REPLICAS | rules if schema in self._replicas else rules, random)
         return random.random() < 0.5 if kind == "boolean" else samples.anything(random)
 
     def _mapping(self, schema: Schema, rules: Json) -> Json:

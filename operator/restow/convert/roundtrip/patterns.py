@@ -66,7 +66,8 @@ def sample(tree: Any, random: Random, stretch: int) -> str:
             case "MAX_REPEAT" | "MIN_REPEAT":
                 least, most, inner = argument
                 count = random.randint(least, min(most, least + stretch))
-                text += "".join(sample(inner, random, min(stretch, 3)) for _ in range(min(count, 4096)))
+                within = stretch if count == 1 else min(stretch, 3)  # nested repeats multiply
+                text += "".join(sample(inner, random, within) for _ in range(min(count, 4096)))
     return text
 
 

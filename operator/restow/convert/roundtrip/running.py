@@ -65,7 +65,9 @@ class Run:
             await self._test_mixed()
         if not served:
             self._report.add_problem("NoSharedVersion", "The cluster serves none of these versions.")
-        elif not self._report.problems and not any(self._samples.values()):
+        elif not self._report.problems and not any(
+            each["objects"] for each in self._report.versions.values()
+        ):
             self._report.warn(
                 "NoObjects", "The cluster has no such objects. Leave out --live to generate some."
             )
@@ -99,10 +101,12 @@ class Run:
 
     async def _test(self, batch: list[Json], source: str, *, live: bool) -> None:
         self._report.versions[source]["objects"] += len(batch)
-        self._samples.setdefault(source, batch[:_MIXED])
+        refused: set[int] = set()
         for via in self._crd.versions:
             for trip in await self._traveller.trips(batch, source, via) if via != source else ():
-                self._refused += trip.returned is None
+                if trip.returned is None:
+                    self._refused += 1
+                    refused.add(id(trip.sent))
                 self._added |= trip.added
                 for kind, path in trip.faults:
                     finding = self._report.findings.setdefault(
@@ -113,6 +117,8 @@ class Run:
                         finding.add_name(trip.sent)
                     elif finding.example is None or _size(trip) < _size(finding.example):
                         finding.example = trip
+        if not self._samples.get(source):
+            self._samples[source] = [obj for obj in batch if id(obj) not in refused][:_MIXED]
 
     def _describe(self, version: str, generator: Generator) -> None:
         fields, reached = len(generator.fields), len(generator.fields & generator.reached)
