@@ -52,7 +52,7 @@ def test_server_side_apply_works_again_after_a_migration_by_empty_patches(cluste
     result = repair(kind)
 
     assert (result.code, mended(result, "ManagedFields")) == (0, (2, 2))
-    assert result.json["repairs"][1]["subjects"] == ["owner (v1alpha1)"]
+    assert result.json["repairs"][-1]["subjects"] == ["owner (v1alpha1)"]
     kind.apply("v1", widgets(2))
     assert kind.specs() == widgets(2)  # the manager still owned the colour that it now leaves out
 

@@ -5,7 +5,7 @@ import yaml
 
 from e2e.support.kinds import widgets
 from e2e.support.proxy import Proxy
-from e2e.support.retiring import labels_in_etcd, reasons, repair, set_stored_versions
+from e2e.support.retiring import child_of, labels_in_etcd, reasons, reference, repair, set_stored_versions
 from e2e.support.schemas import INTEGER, OPEN, PLAIN, STRING, WITH_LEGACY, with_spec
 from e2e.support.waiting import eventually
 from e2e.support.webhooks import Admission, Converter, rename_size
@@ -102,10 +102,16 @@ def test_the_earlier_crd_brings_its_webhook_for_as_long_as_the_repair_takes(clus
     kind.seed("v1alpha1", widgets(2))
     earlier = saved(kind.manifest, tmp_path)
     strand(kind, conversion={"strategy": "None"})
-    installed = as_installed(kind)
+    installed, child, proxy = as_installed(kind), child_of(cluster, reference(kind, "w00000")), Proxy(cluster)
 
-    assert repair(kind, "-f", earlier).code == 0
+    assert repair(kind, "-f", earlier, kubeconfig=proxy.kubeconfig).code == 0
 
+    # The garbage collector can delete a child whose reference names a version that has only just gone.
+    assert [request.path for request in proxy.requests if request.is_write][:3] == [
+        child,
+        child,
+        kind.crd_path,
+    ]
     assert kind.specs() == {"w00000": {"replicas": 0}, "w00001": {"replicas": 1}}
     assert (as_installed(kind), labels_in_etcd(kind)) == (installed, {"v1"})
 

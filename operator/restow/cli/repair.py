@@ -29,7 +29,7 @@ _COUNTED = {
 _HEADLINES = {
     "intact": "nothing names an old version",
     "damaged": "this is what a repair would mend; nothing was written",
-    "repaired": "see what was mended",
+    "repaired": "what named an old version is mended",
     "blocked": "not everything can be mended",
 }
 

@@ -3,23 +3,49 @@
 import shlex
 from dataclasses import asdict, dataclass, field
 
-from restow.model.checks import first_few
+from restow.model.checks import first_few, listed
 from restow.model.crd import Crd
+from restow.model.findings import BLOCKING, OTHER_CAUSES, Notice
 from restow.model.outcome import Outcome
+from restow.model.restoring import restored_versions
 from restow.model.values import Json
 from restow.model.versions import precedes
 
 _MOST_BLOCKED = 1000
+_MISFITS = ("MissingRequired", "FailsValidation")
 
 
 def is_outdated(crd: Crd, version: str) -> bool:
     """A served version that does not precede the storage version may be the next one, so it is left alone."""
-    return version != crd.storage and (version not in crd.served or precedes(version, crd.storage))
+    return version != crd.storage and (is_gone(crd, version) or precedes(version, crd.storage))
+
+
+def is_gone(crd: Crd, version: str) -> bool:
+    return version not in crd.served or version in restored_versions(crd)
 
 
 def repair_command(crd: Crd, version: str, *flags: str) -> str:
     named = () if is_outdated(crd, version) else ("--from", version)
     return shlex.join(["restow", "repair", crd.name, *named, *flags])
+
+
+def stranded_refusal(proof: Outcome, versions: str, *, has_earlier: bool, vouched: bool) -> Notice | None:
+    """Unless something has `vouched` for the conversion, a broken rule shows that one is missing."""
+    groups = [group for group in proof.tally.groups.values() if group.reason in (*BLOCKING, *_MISFITS)]
+    if not proof.tally.blocked and (vouched or not groups):
+        return None
+    causes = listed(f"{group.reason} ({group.subject})" for group in groups)
+    message = f"Objects stranded in {versions} cannot move to {proof.target}: {causes}. Nothing was changed. "
+    if has_earlier:
+        message += "Install the earlier release again, and fix them there."
+    else:
+        message += (
+            "To tell restow how they convert, give the CRD of the last release that had the version with -f."
+        )
+    if lost := sorted({group.subject for group in groups if group.reason == "DataLoss"} - {OTHER_CAUSES}):
+        flags = ["--backup", "backup", *(word for path in lost for word in ("--allow-loss", path))]
+        message += f" To give the values up instead, add: {shlex.join(flags)}"
+    return Notice("StrandedObjects" if has_earlier else "EarlierCRDNeeded", message)
 
 
 @dataclass

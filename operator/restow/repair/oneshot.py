@@ -34,16 +34,19 @@ async def repair(job: Job, wishes: Wishes, report: Report) -> None:
     def is_old(version: str) -> bool:
         return version in wishes.also_old or is_outdated(crd, version)
 
-    stranded, readable = StrandedObjects(job, crd, earlier, report), False
+    stranded = StrandedObjects(job, crd, earlier, report)
+    references = OwnerReferences(job, crd, is_old, report, collect_orphans=wishes.collect_orphans)
+    # References come before a version is put back and taken away again. The garbage collector remembers
+    # that version for a while, takes its 404 for the owner's, and deletes the child.
     with steps.recording_problems(outcome):
-        readable = await stranded.mend()
-    crd = stranded.crd
-    if readable:
-        with steps.recording_problems(outcome):
-            await mend_labels(job, crd, is_old, report)
+        await references.mend_other_kinds()
     with steps.recording_problems(outcome):
-        references = OwnerReferences(job, crd, is_old, report, collect_orphans=wishes.collect_orphans)
-        await references.mend(own_objects=readable)
+        if await stranded.mend():
+            with steps.recording_problems(outcome):
+                await references.mend_own_kind()
+            if not report.dry_run:
+                await stranded.withdraw()
+            await mend_labels(job, stranded.crd, is_old, report)
     if wishes.helm:
         with steps.recording_problems(outcome):
             await mend_releases(job.api, crd, is_old, report)

@@ -20,12 +20,11 @@ from restow.model.paths import format_path
 from restow.model.redaction import redact
 from restow.model.references import (
     old_references,
-    owner_version,
     references_handed_back,
     references_of,
     taken_over,
 )
-from restow.model.repairs import Report, Unmended
+from restow.model.repairs import Report, Unmended, is_gone
 from restow.model.resources import Resource
 from restow.model.sizes import stored_size
 from restow.model.values import Json, content, differences
@@ -51,12 +50,17 @@ class OwnerReferences:
         self._throttle = Throttle(job)
         self._repair = report.begin("OwnerReferences")
 
-    async def mend(self, *, own_objects: bool) -> None:
+    async def mend_other_kinds(self) -> None:
         resources, unread = await collectable_resources(self._api)
+        await self._mend([item for item in resources if resource_name(item) != self._crd.name], unread)
+
+    async def mend_own_kind(self) -> None:
+        await self._mend([self._crd.resource(self._crd.storage)], [])
+
+    async def _mend(self, resources: list[Resource], unread: list[str]) -> None:
         for resource in resources:
-            if own_objects or resource_name(resource) != self._crd.name:
-                with steps.recording_problems(self._report.outcome):
-                    await self._mend_kind(resource, unread)
+            with steps.recording_problems(self._report.outcome):
+                await self._mend_kind(resource, unread)
         if unread:
             raise Problem(
                 "ChildrenUnreadable",
@@ -115,9 +119,9 @@ class OwnerReferences:
     async def _is_orphan(self, child: Child) -> bool:
         """Whether only the unserved version has kept the garbage collector from it."""
         crd = self._crd
-        for reference in old_references(child.metadata, crd, self._is_old):
-            if owner_version(reference, crd) in crd.served or (crd.namespaced and not child.namespace):
-                continue
+        if crd.namespaced and not child.namespace:
+            return False  # such a reference is never followed
+        for reference in old_references(child.metadata, crd, lambda version: is_gone(crd, version)):
             path = crd.resource(crd.storage).path(
                 child.namespace if crd.namespaced else None, reference["name"]
             )

@@ -6,7 +6,6 @@ nobody can read is one that nobody can damage.
 """
 
 import dataclasses
-import shlex
 
 from restow.kube import errors
 from restow.kube.crds import CrdChanged, read_crd
@@ -22,13 +21,11 @@ from restow.model import restoring
 from restow.model.checks import listed
 from restow.model.crd import Crd
 from restow.model.errors import Problem
-from restow.model.findings import OTHER_CAUSES, Notice
+from restow.model.findings import Notice
 from restow.model.outcome import Outcome
 from restow.model.proof import plan_proof
-from restow.model.repairs import Report
+from restow.model.repairs import Report, stranded_refusal
 from restow.model.resources import CRDS
-
-_MISFITS = ("MissingRequired", "FailsValidation")
 
 
 class StrandedObjects:
@@ -41,7 +38,7 @@ class StrandedObjects:
         self._versions: list[str] = []
 
     async def mend(self) -> bool:
-        """Whether every object can be read now."""
+        """Whether every object is in a version that stays. If so, `withdraw` ends the repair."""
         for version in restoring.restored_versions(self.crd):
             self._add(version)
         if not self._versions:
@@ -50,7 +47,6 @@ class StrandedObjects:
             self._foresee()
             return not self._versions
         if not self._versions:
-            await self._change_to(restoring.withdrawn(self.crd))  # what a run that was killed may have left
             return True
         await settle(self._job, self.crd, None)
         self._job = dataclasses.replace(self._job, settle=0)  # the edits from here on move no flag
@@ -123,46 +119,22 @@ class StrandedObjects:
         return await retrying(attempt, on=(errors.Stranded,), fewest_tries=10)
 
     def _accept(self, proof: Outcome) -> bool:
-        tally, versions = proof.tally, listed(self._versions)
-        misfits = [group for group in tally.groups.values() if group.reason in _MISFITS]
-        vouched = self._earlier or self.crd.webhook or self._job.allow_loss
-        if not tally.blocked and (vouched or not misfits):
-            if not self._earlier and not self.crd.webhook:
-                message = (
-                    f"Objects in {versions} keep their values as they are, as the CRD has no conversion "
-                    "webhook. If an earlier release had one that changed values, check them."
-                )
-                self._report.outcome.notices.append(Notice("ConversionAssumed", message))
-            return True
-        self._report.take(
-            dataclasses.replace(proof, tally=dataclasses.replace(tally, groups={})),
-            f"It is stored in {versions}, and cannot move to {proof.target} as it is.",
-        )
-        self._report.outcome.problems.append(self._refusal(proof))
-        return False
-
-    def _refusal(self, proof: Outcome) -> Notice:
-        groups = proof.tally.groups.values()
-        command = ["restow", "repair", self.crd.name]
-        lost = sorted({group.subject for group in groups if group.reason == "DataLoss"} - {OTHER_CAUSES})
-        others = [
-            f"{group.reason} ({group.subject})"
-            for group in groups
-            if group.reason in ("InvalidInTarget", "ConversionFailed", "Rejected", *_MISFITS)
-        ]
-        causes = listed([*(f"DataLoss ({path})" for path in lost), *others])
-        message = f"Objects stranded in {listed(self._versions)} cannot move to {proof.target}: {causes}. "
-        if self._earlier:
-            message += "Nothing was changed. Install the earlier release again, and fix them there."
-        else:
-            message += (
-                "restow cannot tell how they convert, so nothing was changed. Give the CRD of the last "
-                f"release that had the version: {shlex.join(command)} -f EARLIER.yaml"
+        versions, outcome = listed(self._versions), self._report.outcome
+        has_earlier = self._earlier is not None
+        vouched = has_earlier or bool(self.crd.webhook or self._job.allow_loss)
+        if refusal := stranded_refusal(proof, versions, has_earlier=has_earlier, vouched=vouched):
+            proof.tally.groups.clear()  # its warnings describe writes, and there will be none
+            self._report.take(
+                proof, f"It is stored in {versions}, and cannot move to {proof.target} as it is."
             )
-        if lost:
-            flags = [word for path in lost for word in ("--allow-loss", path)]
-            message += f" To give the values up instead, add: {shlex.join(['--backup', 'backup', *flags])}"
-        return Notice("StrandedObjects" if self._earlier else "EarlierCRDNeeded", message)
+            outcome.problems.append(refusal)
+        elif not has_earlier and not self.crd.webhook:
+            message = (
+                f"Objects in {versions} keep their values as they are, as the CRD has no conversion "
+                "webhook. If an earlier release had one that changed values, check them."
+            )
+            outcome.notices.append(Notice("ConversionAssumed", message))
+        return refusal is None
 
     async def _migrate(self) -> None:
         await self._record_as_stored()
@@ -171,8 +143,6 @@ class StrandedObjects:
         outcome = steps.new_outcome(self.crd)
         try:
             await steps.migrate(dataclasses.replace(self._job, backup=None), self.crd, outcome)
-            if outcome.ok:
-                await self._withdraw()
         finally:
             self._report.take(outcome)
         if not outcome.ok:
@@ -201,17 +171,19 @@ class StrandedObjects:
         """Discovery does not show a change of schema, so only a write can."""
         api, resource = self._job.api, self.crd.resource(self.crd.storage)
 
-        async def try_write(metadata: dict[str, str]) -> None:
-            try:
-                await api.patch(resource.path(metadata.get("namespace"), metadata["name"]), {}, dry_run=True)
-            except errors.ApiError as error:  # any other is for the migration to report
-                if restoring.FENCE in error.message:
-                    raise
+        async def try_write() -> None:
+            for obj in (await Pager(api, [resource], metadata_only=True, most_items=1).page()).items:
+                path = resource.path(obj["metadata"].get("namespace"), obj["metadata"]["name"])
+                try:
+                    await api.patch(path, {}, dry_run=True, patience=0)
+                except errors.ApiError as error:  # any other is for the migration to report
+                    if restoring.FENCE in error.message:
+                        raise
 
-        for obj in (await Pager(api, [resource], metadata_only=True, most_items=1).page()).items:
-            await retrying(lambda metadata=obj["metadata"]: try_write(metadata), on=(errors.Refused,))  # type: ignore[misc]
+        await retrying(try_write, on=(errors.Refused,))
 
-    async def _withdraw(self) -> None:
+    async def withdraw(self) -> None:
+        """Also clears away what a run that was killed has left in the CRD."""
         migrated, self.crd = self.crd, await read_crd(self._job.api, self.crd.name)
         if not self.crd.revision.continues(migrated.revision):
             raise CrdChanged(self.crd.name)
