@@ -1,35 +1,19 @@
 """A CRD whose lists return 500, because a version was removed while etcd still held it."""
 
+import signal
+
 import pytest
 import yaml
 
 from e2e.support.kinds import widgets
 from e2e.support.proxy import Proxy
-from e2e.support.retiring import child_of, labels_in_etcd, reasons, reference, repair, set_stored_versions
+from e2e.support.retiring import child_of, labels_in_etcd, listing, reasons, reference, repair, strand
 from e2e.support.schemas import INTEGER, OPEN, PLAIN, STRING, WITH_LEGACY, with_spec
 from e2e.support.waiting import eventually
 from e2e.support.webhooks import Admission, Converter, rename_size
 
 LEGACY = {"v1alpha1": WITH_LEGACY, "v1": PLAIN}
 RENAMED = {"v1alpha1": PLAIN, "v1": with_spec(replicas=INTEGER, colour=STRING)}
-
-
-def strand(kind, **spec):
-    """The naive way: prune storedVersions by hand, and install a release that has only v1."""
-    kind.flip("v1")
-    set_stored_versions(kind, ["v1"])
-    manifest = kind.edited(remove=[name for name in kind.served() if name != "v1"])
-    kind.install(manifest | {"spec": manifest["spec"] | spec})
-    assert_broken(kind)
-
-
-def listing(kind):
-    return kind.cluster.request("GET", kind.path("v1"), limit=500)
-
-
-def assert_broken(kind):
-    eventually(lambda: listing(kind).status_code == 500)
-    assert "request to convert CR from an invalid group/version" in listing(kind).text
 
 
 def as_installed(kind):
@@ -72,7 +56,7 @@ def test_objects_stranded_in_two_versions_can_be_listed_and_applied_again(cluste
     assert cluster.try_apply(kind.crd_path, kind.edited(unserve=["v1"]), "installer", dryRun="All").ok
 
 
-def test_a_field_that_would_be_lost_leaves_everything_as_it_was_until_it_is_given_up(cluster, tmp_path):
+def test_a_field_that_would_be_lost_leaves_everything_as_it_was(cluster, tmp_path):
     kind = cluster.kind(LEGACY)
     kind.seed("v1alpha1", {"a": {"size": 1, "legacy": "secret-value"}, "b": {"size": 2}})
     # An even earlier release, whose schema would hide the field.
@@ -89,12 +73,6 @@ def test_a_field_that_would_be_lost_leaves_everything_as_it_was_until_it_is_give
         assert (blocked["name"], blocked["reason"], blocked["paths"]) == ("a", "DataLoss", ["spec.legacy"])
         assert "secret-value" not in result.stdout + result.stderr
         assert (as_installed(kind), kind.raw()) == (installed, raw)
-
-    assert repair(kind, "--allow-loss", "spec.legacy", "--backup", tmp_path / "backup").code == 0
-
-    assert kind.specs() == {"a": {"size": 1}, "b": {"size": 2}}
-    (copy,) = (tmp_path / "backup").iterdir()
-    assert yaml.safe_load(copy.read_text())["spec"] == {"size": 1, "legacy": "secret-value"}
 
 
 def test_the_earlier_crd_brings_its_webhook_for_as_long_as_the_repair_takes(cluster, tmp_path):
@@ -116,6 +94,19 @@ def test_the_earlier_crd_brings_its_webhook_for_as_long_as_the_repair_takes(clus
     assert (as_installed(kind), labels_in_etcd(kind)) == (installed, {"v1"})
 
 
+def test_a_webhook_that_has_forgotten_the_version_is_not_trusted(cluster):
+    webhook = Converter(cluster)  # it changes nothing but the apiVersion
+    kind = cluster.kind(RENAMED, conversion=webhook.conversion)
+    kind.seed("v1alpha1", widgets(1))
+    strand(kind)
+    raw = kind.raw()
+
+    assert (reasons(repair(kind)), kind.raw()) == (["EarlierCRDNeeded"], raw)
+
+    webhook.convert = rename_size
+    assert (repair(kind).code, kind.specs()) == (0, {"w00000": {"replicas": 0}})
+
+
 def test_an_object_that_only_survives_the_new_schema_needs_the_earlier_crd(cluster):
     kind = cluster.kind({"v1alpha1": PLAIN, "v1": with_spec(OPEN | {"required": ["replicas"]})})
     kind.seed("v1alpha1", widgets(1))
@@ -135,15 +126,20 @@ def test_no_client_can_lose_a_field_during_the_proof_nor_after_a_kill(cluster):
     strand(kind)
     installed, raw = as_installed(kind), kind.raw()
     proxy = Proxy(cluster)
-    hold = proxy.hold(lambda request: request.path == kind.path("v1alpha1", namespace=None))
+
+    def stop_during_the_proof(number):
+        hold = proxy.hold(lambda request: request.path == kind.path("v1alpha1", namespace=None))
+        process = cluster.spawn_restow("repair", kind.name, "--settle=0s", kubeconfig=proxy.kubeconfig)
+        hold.wait()
+        process.popen.send_signal(number)
+        return process.popen.wait()
 
     def write(version, suffix=""):
         path, merge = kind.path(version, "a") + suffix, "application/merge-patch+json"
         return cluster.request("PATCH", path, {"status": {"ready": True}}, content_type=merge)
 
-    process = cluster.spawn_restow("repair", kind.name, "--settle=0s", kubeconfig=proxy.kubeconfig)
-    hold.wait()
-    process.kill()
+    assert (stop_during_the_proof(signal.SIGINT), as_installed(kind)) == (1, installed)
+    stop_during_the_proof(signal.SIGKILL)
 
     eventually(lambda: listing(kind).ok)
     for response in write("v1"), write("v1", "/status"), write("v1alpha1", "/status"):

@@ -32,6 +32,20 @@ def set_stored_versions(kind, versions):
     kind.cluster.patch(f"{kind.crd_path}/status", {"status": {"storedVersions": versions}})
 
 
+def strand(kind, **spec):
+    """The naive way: prune storedVersions by hand, and install a release that has only v1."""
+    kind.flip("v1")
+    set_stored_versions(kind, ["v1"])
+    manifest = kind.edited(remove=[name for name in kind.served() if name != "v1"])
+    kind.install(manifest | {"spec": manifest["spec"] | spec})
+    eventually(lambda: listing(kind).status_code == 500)
+    assert "request to convert CR from an invalid group/version" in listing(kind).text
+
+
+def listing(kind):
+    return kind.cluster.request("GET", kind.path("v1"), limit=500)
+
+
 def retire(kind, *arguments, only=CHECKS, quiet="0s", **options):
     """`only` names the checks that are not skipped."""
     skips = [f"--skip-check={name}" for name in CHECKS if name not in only]

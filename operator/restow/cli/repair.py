@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from restow.cli import options
-from restow.cli.common import Cluster, Exit, cluster_options, complete_crds, output_option
+from restow.cli.common import Cluster, Exit, cluster_options, complete_crds, interruptible, output_option
 from restow.cli.output import print_json, say
 from restow.cli.runs import job_settings, print_details
 from restow.model.advice import plural
@@ -99,7 +99,8 @@ def command(
         (report.outcome.name,) = await resolve_names(api, [name])
         with showing_progress(report.outcome.name) as display:
             job = Job(api=api, report=display.report, **job_settings(patience=retry_for, **settings))
-            await repair(job, wishes, report)
+            async with interruptible():
+                await repair(job, wishes, report)
 
     try:
         cluster.run(work)

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING
 import click
 
 from restow.cli import options
-from restow.cli.common import DURATION, Cluster, Exit, cluster_options, complete_crds, output_option
+from restow.cli.common import (
+    DURATION,
+    Cluster,
+    Exit,
+    cluster_options,
+    complete_crds,
+    interruptible,
+    output_option,
+)
 from restow.cli.output import print_json, say
 from restow.cli.runs import job_settings, print_details
 from restow.model.checks import CHECKS
@@ -71,7 +79,8 @@ def command(
         with showing_progress(full_name) as display:
             retirement = Retirement(Job(api=api, report=display.report, **settings), full_name, version)
             started.append((api.login.context, retirement))
-            await (retirement.undo() if undo else retirement.retire(quiet=quiet_period, remove=remove))
+            async with interruptible():
+                await (retirement.undo() if undo else retirement.retire(quiet=quiet_period, remove=remove))
 
     try:
         cluster.run(work)

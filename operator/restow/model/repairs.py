@@ -35,7 +35,7 @@ def stranded_refusal(proof: Outcome, versions: str, *, has_earlier: bool, vouche
     if not proof.tally.blocked and (vouched or not groups):
         return None
     causes = listed(f"{group.reason} ({group.subject})" for group in groups)
-    message = f"Objects stranded in {versions} cannot move to {proof.target}: {causes}. Nothing was changed. "
+    message = f"Objects stranded in {versions} cannot move to {proof.target}: {causes}. None was written. "
     if has_earlier:
         message += "Install the earlier release again, and fix them there."
     else:

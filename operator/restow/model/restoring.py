@@ -40,8 +40,9 @@ def _with_conversion(crd: Crd, conversion: Json, annotations: Json) -> Crd:
 
 
 def restoring(crd: Crd, names: Iterable[str], earlier: Crd | None) -> Crd:
-    """Without `earlier`, a version that an earlier run has put back stays as it is."""
-    entries = {name: _entry(crd, name, earlier) for name in names if earlier or name not in crd.versions}
+    """Without `earlier`, a version that an earlier run has put back keeps its schema."""
+    kept = {} if earlier else crd.versions
+    entries = {name: (kept.get(name) or _entry(crd, name, earlier)) | {"served": True} for name in names}
     crd = _with_versions(crd, (crd.versions | entries).values())
     if earlier is None or earlier.webhook is None or _address(earlier) == _address(crd):
         return crd
@@ -66,7 +67,6 @@ def _entry(crd: Crd, name: str, earlier: Crd | None) -> Json:
     model = earlier.versions[name] if earlier else crd.versions[crd.storage]
     return {
         "name": name,
-        "served": True,
         "storage": False,
         "deprecated": True,
         "deprecationWarning": _RESTORED,

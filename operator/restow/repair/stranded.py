@@ -48,8 +48,6 @@ class StrandedObjects:
             return not self._versions
         if not self._versions:
             return True
-        await settle(self._job, self.crd, None)
-        self._job = dataclasses.replace(self._job, settle=0)  # the edits from here on move no flag
         if not await self._clear_to_migrate():
             return False
         await self._migrate()
@@ -89,7 +87,9 @@ class StrandedObjects:
     async def _clear_to_migrate(self) -> bool:
         found, clear = self.crd, False
         try:
-            clear = self._accept(await self._prove())
+            if self._accept(await self._prove()):
+                await settle(self._job, found, None)  # by its last change before ours, which move no flag
+                clear = True
         finally:
             if not clear:  # also after Ctrl-C or --timeout, which may have cut an edit short
                 ours, self.crd = self.crd, await read_crd(self._job.api, found.name)
@@ -142,7 +142,7 @@ class StrandedObjects:
         await self._await_lifted_fence()
         outcome = steps.new_outcome(self.crd)
         try:
-            await steps.migrate(dataclasses.replace(self._job, backup=None), self.crd, outcome)
+            await steps.migrate(dataclasses.replace(self._job, backup=None, settle=0), self.crd, outcome)
         finally:
             self._report.take(outcome)
         if not outcome.ok:

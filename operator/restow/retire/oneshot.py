@@ -101,7 +101,7 @@ class Retirement:
             await asyncio.sleep(max(0.2, evidence.quiet_at - self._job.api.now()))
             await evidence.gather()
         self.checks = evidence.checks
-        if evidence.quiet < _LONG_LOOK_SECONDS and self.checks[0].result is Result.PASSED:
+        if self.ok and evidence.quiet < _LONG_LOOK_SECONDS and self.checks[0].result is Result.PASSED:
             message = (
                 f"A quiet period of {format_duration(evidence.quiet)} misses clients that call less often, "
                 f"such as a nightly job or a pipeline. If one breaks: "

@@ -1,0 +1,54 @@
+"""The commands in docs/retirement.md, docs/recovery.md and docs/gitops.md, in their order."""
+
+import re
+import shlex
+
+import yaml
+
+from e2e.support.corpus import ROOT
+from e2e.support.retiring import labels_in_etcd, never_stored, strand
+from e2e.support.schemas import PLAIN, WITH_LEGACY
+
+HASTE = {"retire": ["--quiet-period=0s"], "repair": ["--settle=0s"], "migrate": []}
+
+
+def exit_statuses(page, kind):
+    for line in re.findall(r"```sh\nrestow (.*)\n```", (ROOT / "docs" / page).read_text()):
+        words = shlex.split(line.replace("widgets.example.com", kind.name))
+        yield kind.cluster.restow(*words, *HASTE[words[0]]).code
+
+
+def test_retirement(cluster):
+    kind = never_stored(cluster)
+
+    served = [(code, kind.served()) for code in exit_statuses("retirement.md", kind)]
+
+    assert served == [(0, ["v1"]), (0, ["v1alpha1", "v1"]), (0, ["v1"]), (0, ["v1"])]
+    assert len(kind.crd()["spec"]["versions"]) == 1
+
+
+def test_recovery(cluster, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    kind = cluster.kind({"v1alpha1": WITH_LEGACY, "v1": PLAIN})
+    kind.seed("v1alpha1", {"a": {"size": 1, "legacy": "x"}})
+    (tmp_path / "earlier.yaml").write_text(yaml.safe_dump(kind.manifest))
+    strand(kind)
+
+    assert list(exit_statuses("recovery.md", kind)) == [0, 1, 1, 0, 0]
+
+    assert kind.specs() == {"a": {"size": 1}}
+    (copy,) = (tmp_path / "backup").iterdir()
+    assert yaml.safe_load(copy.read_text())["spec"] == {"size": 1, "legacy": "x"}
+
+
+def test_gitops(cluster):
+    kind = never_stored(cluster, metadata={"labels": {"kustomize.toolkit.fluxcd.io/name": "crds"}})
+    kind.seed("v1", {"a": {"size": 1}})
+    cluster.patch(kind.path("v1alpha1", "a"), {"spec": {"colour": "red"}})
+    statuses = exit_statuses("gitops.md", kind)
+
+    assert (next(statuses), kind.served()) == (1, ["v1alpha1", "v1"])
+    kind.unserve("v1alpha1")
+
+    assert (next(statuses), labels_in_etcd(kind)) == (0, {"v1"})
+    assert list(statuses) == [0, 0]
