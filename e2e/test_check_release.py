@@ -209,7 +209,7 @@ def test_it_names_who_uses_a_version_that_the_release_unserves(cluster, tmp_path
     (withdrawn,) = result.crd["withdrawn"]
     traffic, writers, owners, releases = withdrawn["checks"]
     assert "A watch is open" in traffic["message"]
-    assert "pipeline" in writers["responsible"] and writers["message"].endswith(f"{kind.group}/v1.")
+    assert "pipeline" in writers["responsible"] and f"code to {kind.group}/v1." in writers["message"]
     assert f"default/{child.rpartition('/')[2]}" in owners["message"]
     assert releases["responsible"] == [f"default/{name}"]
     assert not any(request.is_write for request in proxy.requests)

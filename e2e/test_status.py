@@ -61,7 +61,7 @@ def test_it_writes_nothing_and_sends_nothing_through_a_pruned_version(cluster):
     kind.seed("v1", widgets(2))
 
     result = status(kind, kubeconfig=proxy.kubeconfig)
-    assert (result.code, result.crd["webhook"]["state"], result.crd["objects"]) == (0, "up", 2)
+    assert (result.code, result.crd["webhook"]["seconds"] is not None, result.crd["objects"]) == (0, True, 2)
 
     webhook.stop()
     result = status(kind, kubeconfig=proxy.kubeconfig)
@@ -80,7 +80,8 @@ def test_in_an_outage_it_says_where_each_object_is_stored(cluster, outage):
     if outage == "hangs":
         webhook.answers.clear()
     else:
-        assert (status(kind).crd["webhook"]["state"], status(kind).crd["unreadable"]) == ("up", None)
+        healthy = status(kind).crd
+        assert (healthy["problems"], healthy["unreadable"]) == ([], None)
         webhook.stop()
 
     result = status(kind)

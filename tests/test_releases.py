@@ -167,7 +167,9 @@ def test_whatever_an_object_can_lose_is_among_the_changes():
             lost = [item.path for item in differences(obj, left) if item.kind != "added"]
             for path in lost + [path for path in mistyped(left, new) if not list(mistyped(obj, old))]:
                 harmed += 1
-                assert any(covers(known, path) for known in reported), (before, after, obj, path)
+                # Where no schema says what is a list, a place is named by its keys alone.
+                forms = path, tuple(step for step in path if isinstance(step, str))
+                assert any(covers(known, form) for known in reported for form in forms), (before, after, path)
     assert harmed > 500
 
 

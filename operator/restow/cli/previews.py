@@ -84,7 +84,7 @@ def _headline(preview: Preview, *, live: bool) -> str:
         return f"storage moves {move}"
     return {
         "added": "it is new",
-        "removed": "it is not in the release",
+        "removed": "only the earlier release has it, so nothing was compared",
         "unchanged": "its versions do not change",
         "changed": f"storage stays in {preview.target}",
     }[preview.change]

@@ -78,6 +78,9 @@ def changes(old: Schema, new: Schema) -> list[Change]:
         if path and after.type not in (before.type, None) and (before.type, after.type) not in _WIDER:
             retyped.append(path)
             found.append(Change("FieldRetyped", path, f" ({before.type or 'any type'} to {after.type})"))
+        elif after.embedded and not before.embedded:
+            retyped.append(path)
+            found.append(Change("FieldRetyped", path, " (to an embedded resource)"))
         else:
             found += (Change("NewRequiredField", (*path, key)) for key in _newly_required(before, after))
     for path in (path for path in lossy if not explained(path)):

@@ -65,7 +65,8 @@ class Users:
         release = self._upgrade.release
         message = (
             f"These field managers write through {self.version}: {self._named(self._writing)}. "
-            f"Change their manifests or code to {release.api_version(release.storage)}."
+            f"Change their manifests or code to {release.api_version(release.storage)}. "
+            "If that comes with this upgrade, skip the check Writers."
         )
         return Check("Writers", Result.FAILED, message, first_few(self._writing))
 
