@@ -1,6 +1,7 @@
 """A fresh control plane whose objects are all stored in the old version, and the instruments around it."""
 
 import contextlib
+import json
 import re
 import statistics
 import threading
@@ -18,7 +19,7 @@ _ITEMS = {"type": "array", "items": fields(name=STRING, port=INTEGER, target=STR
 SAME = with_spec(size=INTEGER, notes=STRING, routes=_ITEMS)
 WIDER = with_spec(size=INTEGER, notes=STRING, routes=_ITEMS, legacy=STRING)
 RENAMED = with_spec(replicas=INTEGER, notes=STRING, routes=_ITEMS)
-RULES = "{{group: {}, kind: Widget, hub: v1, versions: {{v1alpha1: [rename: {{from: spec.size, to: spec.replicas}}]}}}}"
+RULES = {"v1alpha1": [{"rename": {"from": "spec.size", "to": "spec.replicas"}}]}
 
 
 def specs(numbers, size=OBJECT_BYTES, **more):
@@ -36,7 +37,7 @@ def arena(count, *, old=SAME, webhook=False, size=OBJECT_BYTES, flags=(), **more
         kind = cluster.kind({"v1alpha1": old, "v1": RENAMED if webhook else SAME})
         if webhook:
             server, rules = RuledWebhook(plane.authority), plane.folder / "rules.yaml"
-            rules.write_text(RULES.format(kind.group))
+            rules.write_text(json.dumps({"group": kind.group, "kind": kind.kind, "hub": "v1", "versions": RULES}))
             kind.install(server.behind(kind.manifest))
             server.start("--rules", rules, kubeconfig=plane.kubeconfig)
         try:

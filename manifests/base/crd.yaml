@@ -90,8 +90,9 @@ spec:
                 maxRate:
                   description: "Objects a second. Default: adapt to the API server."
                   type: number
-                  minimum: 0.01
-                  maximum: 1000000000
+                  # A fractional minimum would be rounded down for a whole number, and so let 0 through.
+                  x-kubernetes-validations:
+                    - {rule: self >= 0.01, message: it must be 0.01 or more}
                 suspend:
                   description: While true, nothing is written or unserved. Progress is kept.
                   type: boolean

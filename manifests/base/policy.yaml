@@ -13,11 +13,11 @@ spec:
       expression: request.userInfo.username == "system:serviceaccount:restow-system:restow"
   variables:
     - name: resource
-      expression: >-
+      expression: |-
         request.resource.resource + "." + request.resource.group
         + (request.?subResource.orValue("") == "" ? "" : "/" + request.subResource)
     - name: own
-      expression: >-
+      expression: |-
         variables.resource == "migrations.restow.dev/status"
         || variables.resource == "migrations.restow.dev"
           && oldObject.metadata.?labels[?"restow.dev/automatic"].orValue("") == "true"
@@ -31,7 +31,7 @@ spec:
       expression: variables.resource == "customresourcedefinitions.apiextensions.k8s.io/status"
     # Each pair of maps must be equal, but for the keys in its third place.
     - name: pairs
-      expression: >-
+      expression: |-
         variables.crd ? [
           [dyn(object), dyn(oldObject), dyn(["metadata", "spec", "status"])],
           [dyn(object.metadata), dyn(oldObject.metadata), dyn(["managedFields", "generation"])],
@@ -52,12 +52,12 @@ spec:
     - expression: request.operation != "CONNECT"
       reason: Forbidden
       message: restow may not exec, attach, forward ports or proxy
-    - expression: >-
+    - expression: |-
         request.operation == "CONNECT" || variables.own || variables.pairs.all(pair,
           pair[0].all(key, key in pair[2] || key in pair[1] && pair[0][key] == pair[1][key])
           && pair[1].all(key, key in pair[2] || key in pair[0]))
       reason: Forbidden
-      messageExpression: >-
+      messageExpression: |-
         variables.crd || variables.crdStatus
         ? "restow may only move a CRD's storage flag, unserve a version and prune storedVersions"
         : "restow may change nothing in an object but its managedFields"

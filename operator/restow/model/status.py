@@ -14,7 +14,7 @@ from restow.model.values import Json
 
 # These tell of something that cannot be undone, so a later pass that no longer meets it keeps them.
 _LASTING = ("LostToAnotherWriter", "AllowedLoss", "DefaultDropped", "OwnershipLost", "ConversionTrusted")
-_LASTING += ("InvalidAnnotation",)  # no pass finds this one; it goes when the annotation is mended
+_KEPT = (*_LASTING, "InvalidAnnotation")  # no pass finds that one; it goes when the annotation is mended
 _MOST_WARNINGS = 40
 _MOST_WRITERS = 20
 
@@ -99,8 +99,8 @@ class Status:
         self.writers = sorted({*self.writers, *outcome.tally.writers})[:_MOST_WRITERS]
         fresh = outcome.warnings
         renewed = {warning.reason for warning in fresh}
-        lasting = [item for item in self.warnings if item.reason in _LASTING and item.reason not in renewed]
-        ranked = sorted(lasting + fresh, key=lambda warning: warning.reason not in _LASTING)
+        lasting = [item for item in self.warnings if item.reason in _KEPT and item.reason not in renewed]
+        ranked = sorted(lasting + fresh, key=lambda warning: warning.reason not in _KEPT)
         self.warnings = ranked[:_MOST_WARNINGS]
 
 
