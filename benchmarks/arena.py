@@ -37,7 +37,9 @@ def arena(count, *, old=SAME, webhook=False, size=OBJECT_BYTES, flags=(), **more
         kind = cluster.kind({"v1alpha1": old, "v1": RENAMED if webhook else SAME})
         if webhook:
             server, rules = RuledWebhook(plane.authority), plane.folder / "rules.yaml"
-            rules.write_text(json.dumps({"group": kind.group, "kind": kind.kind, "hub": "v1", "versions": RULES}))
+            rules.write_text(
+                json.dumps({"group": kind.group, "kind": kind.kind, "hub": "v1", "versions": RULES})
+            )
             kind.install(server.behind(kind.manifest))
             server.start("--rules", rules, kubeconfig=plane.kubeconfig)
         try:

@@ -72,7 +72,7 @@ def test_it_stands_back_while_kubernetes_own_migrator_runs(operated):
     operated.patch(f"{kind.crd_path}/status", [mark])
     operated.operator()
     migration = operated.automatic(kind)
-    eventually(lambda: migration.status.get("reason") == "StandingBack")
+    eventually(lambda: migration.status.get("reason") == "OtherMigratorRunning")
     assert kind.versions_in_etcd() == {"v1alpha1": 3}
 
     operated.patch(f"{kind.crd_path}/status", [{"op": "remove", "path": "/status/conditions/0"}])

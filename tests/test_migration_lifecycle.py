@@ -26,7 +26,11 @@ def crd(storage="v1", stored=("v1alpha1", "v1"), *, uid="crd", generation=5, uns
     return Crd(
         {
             "metadata": {"name": "widgets.example.com", "uid": uid, "generation": generation},
-            "spec": {"group": "example.com", "names": {"kind": "Widget", "plural": "widgets"}, "versions": versions},
+            "spec": {
+                "group": "example.com",
+                "names": {"kind": "Widget", "plural": "widgets"},
+                "versions": versions,
+            },
             "status": {"storedVersions": list(stored)},
         }
     )
@@ -53,7 +57,9 @@ statuses = st.builds(
     moving_generation=st.none() | st.integers(2, 5),
     pruned_at=st.none() | st.integers(1, 10**9),
     retirements=st.lists(
-        st.builds(Retirement, version=version, fate=st.sampled_from(Fate), after=st.none() | st.integers(1, 10**9)),
+        st.builds(
+            Retirement, version=version, fate=st.sampled_from(Fate), after=st.none() | st.integers(1, 10**9)
+        ),
         max_size=2,
     ),
 )
@@ -128,7 +134,9 @@ def test_conditions_never_contradict_each_other_and_keep_their_times(status):
     assert read_status(write_status(status)) == status
 
 
-@pytest.mark.parametrize("file", sorted((Path(__file__).parent / "stored").glob("*.json")), ids=lambda f: f.name)
+@pytest.mark.parametrize(
+    "file", sorted((Path(__file__).parent / "stored").glob("*.json")), ids=lambda f: f.name
+)
 def test_a_status_that_a_release_stored_opens_whole(file):
     """Add files here. Never change one: clusters hold its like."""
     stored = json.loads(file.read_text())

@@ -129,5 +129,7 @@ def lacks_defaults(view: Any, schema: Schema) -> bool:
         child.default is not None and key not in view and key not in ignored
         for key, child in schema.properties.items()
     ) or any(
-        lacks_defaults(item, schema.child(key) or ANYTHING) for key, item in view.items() if key not in ignored
+        lacks_defaults(item, schema.child(key) or ANYTHING)
+        for key, item in view.items()
+        if key not in ignored
     )
