@@ -9,15 +9,25 @@ from restow.sandbox.binaries import install
 from restow.sandbox.processes import isolated_environment
 
 
-def helm(cluster, *arguments, env=None, check=True):
-    """With `check` false, a failure is returned instead of failing the test."""
-    program = install("helm", "kubernetes-helm 3.19.*") / "helm"
+def helm_program():
+    return install("helm", "kubernetes-helm 3.19.*") / "helm"
+
+
+def helm_environment(cluster):
     home = cluster.plane.folder / "helm"
     folders = {f"HELM_{name.upper()}_HOME": str(home / name) for name in ("cache", "config", "data")}
-    own = {"KUBECONFIG": str(cluster.kubeconfig), "KUBECACHEDIR": str(home / "discovery"), "HOME": str(home)}
+    return folders | {
+        "KUBECONFIG": str(cluster.kubeconfig),
+        "KUBECACHEDIR": str(home / "discovery"),
+        "HOME": str(home),
+    }
+
+
+def helm(cluster, *arguments, env=None, check=True):
+    """With `check` false, a failure is returned instead of failing the test."""
     done = subprocess.run(
-        [program, *map(str, arguments)],
-        env=isolated_environment() | folders | own | (env or {}),
+        [helm_program(), *map(str, arguments)],
+        env=isolated_environment() | helm_environment(cluster) | (env or {}),
         capture_output=True,
         text=True,
         timeout=300,
