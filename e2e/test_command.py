@@ -141,8 +141,10 @@ def test_a_recent_flip_is_waited_out_and_an_old_one_is_not(cluster):
     assert "for writes that began before the storage flag moved" in result.stderr
 
     entries = [entry | {"time": "2020-01-01T00:00:00Z"} for entry in kind.crd()["metadata"]["managedFields"]]
-    cluster.patch(kind.crd_path, {"metadata": {"managedFields": entries}})
-    assert cluster.restow("migrate", kind.name, "--settle=1h").code == 0
+    # The API server ignores a write that changes only those times.
+    cluster.patch(kind.crd_path, {"metadata": {"managedFields": entries, "labels": {"aged": "yes"}}})
+    assert cluster.restow("migrate", kind.name, "--settle=1h", "--timeout=1m").code == 0
+    assert set(kind.versions_in_etcd()) == {"v1"}
 
 
 def test_a_server_that_never_answers_is_no_cluster_once_the_timeout_is_up(cluster):

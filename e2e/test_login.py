@@ -219,3 +219,13 @@ def test_a_kubeconfig_that_is_missing_or_malformed_is_one_line(tmp_path, text):
 
     assert_no_cluster(result, str(tmp_path / "config"))
     assert "hunter2" not in result.stderr
+
+
+@pytest.mark.skipif(os.path.exists("/var/run/secrets/kubernetes.io"), reason="this machine is a pod")
+def test_a_pod_without_a_token_is_told_so():
+    result = run_restow(
+        "status", env={"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": "1"}
+    )
+
+    assert result.code == 3
+    assert "Cannot use the pod's service account" in result.stderr

@@ -1,7 +1,12 @@
-"""The alert rules under the real promtool, and Argo CD's health rule under Lua."""
+"""The alert rules under a real Prometheus, and Argo CD's health rule under Lua."""
 
+import contextlib
+import json
 import re
 import subprocess
+import sys
+import time
+from urllib.parse import urlencode
 
 import pytest
 import yaml
@@ -12,6 +17,7 @@ from e2e.support.schemas import PLAIN, WITH_LEGACY
 from e2e.support.waiting import eventually
 from restow.sandbox.binaries import install
 from restow.sandbox.installation import EXAMPLES, MANIFESTS
+from restow.sandbox.processes import Process, free_port
 
 MONITORING = MANIFESTS / "monitoring"
 
@@ -32,43 +38,92 @@ def test_the_metrics_that_alerts_dashboard_and_manual_name_are_those_served(oper
         assert set() < named_in((MONITORING / file).read_text()) <= documented
 
 
-LEADER = {"restow_leader": "1x120"}
-MIGRATING = LEADER | {'restow_migration_phase{phase="Migrating"}': "1x120"}
-
-
-@pytest.mark.parametrize(
-    ("series", "firing"),
-    [
-        (MIGRATING | {"restow_migration_done_objects": "0+10x120"}, None),
-        (MIGRATING | {"restow_migration_done_objects": "5x120"}, "RestowMigrationStuck"),
-        (
-            MIGRATING
-            | {
-                "restow_migration_done_objects": "0x120",
-                'restow_migration_blocked_objects{reason="Rejected"}': "0+1x120",
-            },
-            None,
-        ),
-        (LEADER | {'restow_migration_blocked_objects{reason="DataLoss"}': "3x120"}, "RestowDataAtRisk"),
-        (LEADER | {'restow_migration_phase{phase="Blocked"}': "1x120"}, "RestowMigrationBlocked"),
-        (LEADER | {"restow_migration_seconds_to_retirement": "9000-60x120"}, "RestowRetirementSoon"),
-        ({"restow_leader": "0x120"}, "RestowHasNoLeader"),
-    ],
-)
-def test_each_alert_fires_in_its_own_situation(tmp_path, series, firing):
-    rules = yaml.safe_load((MONITORING / "alerts.yaml").read_text())["spec"]
-    (tmp_path / "rules.yaml").write_text(yaml.safe_dump(rules))
-    expected = [{"labels": f'{{alertname="{firing}"}}', "value": 1}] if firing else []
-    query = {"expr": 'count by (alertname) (ALERTS{alertstate="firing"})', "eval_time": "1h"}
-    test = {
-        "interval": "1m",
-        "input_series": [{"series": name, "values": values} for name, values in series.items()],
-        "promql_expr_test": [query | {"exp_samples": expected}],
+def history(now):
+    """Half an hour of metrics, with a Migration in each situation. The leader goes after 20 minutes."""
+    series = {
+        "restow_leader": lambda minute: int(minute < 20),
+        'restow_api_retries_total{error="Throttled"}': lambda minute: minute,
+        'restow_crd_stale_versions{crd="stale"}': lambda minute: 1,
     }
-    (tmp_path / "test.yaml").write_text(yaml.safe_dump({"rule_files": ["rules.yaml"], "tests": [test]}))
-    promtool = install("prometheus", "prometheus") / "promtool"
-    done = subprocess.run([promtool, "test", "rules", tmp_path / "test.yaml"], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    for migration, name, labels, value in [
+        ("advancing", "phase", 'phase="Migrating"', lambda minute: 1),
+        ("advancing", "objects", "", lambda minute: 500),
+        ("advancing", "done_objects", "", lambda minute: 10 * minute),
+        ("refused", "phase", 'phase="Migrating"', lambda minute: 1),
+        ("refused", "done_objects", "", lambda minute: 0),
+        ("refused", "blocked_objects", 'reason="Rejected"', lambda minute: minute),
+        ("stuck", "phase", 'phase="Migrating"', lambda minute: 1),
+        ("stuck", "done_objects", "", lambda minute: 5),
+        ("lossy", "phase", 'phase="Blocked"', lambda minute: 1),
+        ("lossy", "blocked_objects", 'reason="DataLoss"', lambda minute: 3),
+        ("soon", "seconds_to_retirement", "", lambda minute: 9000 - 60 * minute),
+        ("later", "seconds_to_retirement", "", lambda minute: 900_000 - 60 * minute),
+        ("overdue", "seconds_to_retirement", "", lambda minute: -60 * minute),
+    ]:
+        series[f'restow_migration_{name}{{migration="{migration}",crd="{migration}",{labels}}}'] = value
+    return "".join(
+        f"{name} {value(minute)} {1000 * (now - 60 * (30 - minute))}\n"
+        for minute in range(31)
+        for name, value in series.items()
+    )
+
+
+@contextlib.contextmanager
+def prometheus(folder, scraped, rules):
+    """Yields a function that evaluates a query at a time."""
+    source, address = free_port(), f"127.0.0.1:{free_port()}"
+    (folder / "metrics").write_text(scraped)
+    (folder / "rules.yaml").write_text(yaml.safe_dump(rules))
+    job = {"job_name": "restow", "static_configs": [{"targets": [f"127.0.0.1:{source}"]}]}
+    config = {"global": {"scrape_interval": "1s"}, "rule_files": ["rules.yaml"], "scrape_configs": [job]}
+    (folder / "config.yaml").write_text(yaml.safe_dump(config))
+    commands = {
+        "source": [
+            sys.executable,
+            "-m",
+            "http.server",
+            "--bind=127.0.0.1",
+            f"--directory={folder}",
+            str(source),
+        ],
+        "prometheus": [
+            install("prometheus", "prometheus 2.*") / "prometheus",
+            f"--config.file={folder}/config.yaml",
+            f"--storage.tsdb.path={folder}/data",
+            f"--web.listen-address={address}",
+        ],
+    }
+
+    def query(expression, at):
+        reply = fetch(f"http://{address}/api/v1/query?" + urlencode({"query": expression, "time": at}))
+        assert reply.ok, reply.text
+        return [sample["metric"].get("crd") for sample in reply.json()["data"]["result"]]
+
+    with contextlib.ExitStack() as stack:
+        for name, command in commands.items():
+            stack.callback(Process(command, folder / f"{name}.log").kill)
+        yield query
+
+
+def test_each_alert_matches_its_own_situation_and_each_panel_has_data(tmp_path):
+    rules, now = yaml.safe_load((MONITORING / "alerts.yaml").read_text())["spec"], int(time.time())
+    alerts = {rule["alert"]: rule["expr"] for rule in rules["groups"][0]["rules"]}
+    panels = json.loads((MONITORING / "dashboard.json").read_text())["panels"]
+
+    with prometheus(tmp_path, history(now), rules) as query:
+        eventually(lambda: query("restow_leader", now))
+
+        assert {name: query(expression, now) for name, expression in alerts.items()} == {
+            "RestowDataAtRisk": ["lossy"],
+            "RestowMigrationBlocked": ["lossy"],
+            "RestowMigrationStuck": ["stuck"],
+            "RestowStaleCRD": ["stale"],
+            "RestowRetirementSoon": ["soon"],
+            "RestowHasNoLeader": [None],
+        }
+        assert query(alerts["RestowHasNoLeader"], now - 900) == []
+        for panel in panels:
+            assert query(panel["targets"][0]["expr"].replace("$__rate_interval", "5m"), now), panel["title"]
 
 
 @pytest.mark.parametrize(

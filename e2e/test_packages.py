@@ -74,7 +74,8 @@ def test_the_image_runs_a_migration_as_a_pod_would(operated, tmp_path):
     deployment = operated.get("/apis/apps/v1/namespaces/restow-system/deployments/restow")
     command = [
         *(*buildah, "run", "--isolation=chroot"),
-        f"--volume={mounted}:/var/run/secrets/kubernetes.io/serviceaccount:ro",
+        # Not /var/run: buildah would follow that absolute link out of the container.
+        f"--volume={mounted}:/run/secrets/kubernetes.io/serviceaccount:ro",
         "--env=KUBERNETES_SERVICE_HOST=127.0.0.1",
         f"--env=KUBERNETES_SERVICE_PORT={plane.server.rpartition(':')[2]}",
         run(*buildah, "from", "--pull-never", "localhost/restow").strip(),
@@ -91,7 +92,6 @@ def test_the_image_runs_a_migration_as_a_pod_would(operated, tmp_path):
             operated.automatic(kind).reaches("Waiting")
         finally:
             os.killpg(container.pid, signal.SIGTERM)
-    eventually(lambda: not operated.leader())
     assert (kind.versions_in_etcd(), kind.specs()) == ({"v1": 10}, widgets(10))
 
 

@@ -50,8 +50,11 @@ class Login:
 
     async def start(self) -> None:
         paths = self._target.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
+        source, fix = f"the kubeconfig {paths}", "Check it with kubectl."
         try:
             self._loader = _open_kubeconfig(paths, self._target)
+            if self._loader is None:
+                source, fix = "the pod's service account", "Mount its token, or pass --kubeconfig."
             settings = await self._load()
             self.tls = ssl.create_default_context(cafile=settings.ssl_ca_cert)
             # Python 3.13 is stricter than kubectl, and would refuse some clusters' own CAs.
@@ -64,7 +67,7 @@ class Login:
             cause = (
                 " ".join(str(error).split()) if isinstance(error, ConfigException | OSError) else "malformed"
             )
-            raise NoCluster(f"Cannot use the kubeconfig {paths}: {cause}. Check it with kubectl.") from error
+            raise NoCluster(f"Cannot use {source}: {cause.rstrip('.')}. {fix}") from error
         self.context = self._loader.current_context["name"] if self._loader else "in-cluster"
         self.server = settings.host.rstrip("/")
         self.server_name = settings.tls_server_name
