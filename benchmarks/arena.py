@@ -43,7 +43,7 @@ def arena(count, *, old=SAME, webhook=False, size=OBJECT_BYTES, flags=(), **more
             kind.install(server.behind(kind.manifest))
             server.start("--rules", rules, kubeconfig=plane.kubeconfig)
         try:
-            step = max(1, min(2000, 1_000_000 // size if size > 10_000 else 2000))
+            step = 1 if size > 10_000 else 2000  # a transaction holds 1.5 MiB
             for first in range(0, count, step):
                 kind.seed("v1alpha1", specs(range(first, min(count, first + step)), size, **more))
             kind.flip("v1")

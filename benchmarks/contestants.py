@@ -98,8 +98,11 @@ def kubernetes_migrator(kind):
 def race(kind, contestant, *arguments, **options):
     """Runs one beside a bystander, and checks in etcd that it did the work."""
     count, figures = kind.versions_in_etcd()["v1alpha1"], {}
-    with bystander(kind.cluster.plane, figures):
+    plane = kind.cluster.plane
+    before = cpu_seconds(plane.apiserver)
+    with bystander(plane, figures):
         figures |= contestant(kind, *arguments, **options)
+    figures["server_cpu_seconds"] = round(cpu_seconds(plane.apiserver) - before, 1)
     assert kind.versions_in_etcd() == {"v1": count}, contestant.__name__
     seconds = figures.pop("seconds")
     return {"objects": count, "seconds": round(seconds, 1), "per_second": round(count / seconds, 1)} | figures

@@ -23,7 +23,7 @@ def _run(count, contestant, *arguments, **setting):
 
 
 def speed(scale):
-    """The close rivals take three turns each, as one run differs from the next by several percent."""
+    """The close rivals take five turns each, as a shared machine's speed drifts from minute to minute."""
     rivals = {
         "bare loop": (contestants.bare_loop, {}),
         "restow migrate": (contestants.command, {}),
@@ -31,11 +31,11 @@ def speed(scale):
         "restow migrate, local proof": (contestants.command, {"old": WIDER}),
     }
     turns = [
-        {name: _run(10_000 * scale, who, **how) for name, (who, how) in rivals.items()} for _ in range(3)
+        {name: _run(10_000 * scale, who, **how) for name, (who, how) in rivals.items()} for _ in range(5)
     ]
     for name in rivals:
-        slowest, middle, fastest = sorted((turn[name] for turn in turns), key=lambda run: run["per_second"])
-        yield name, middle | {"range": [slowest["per_second"], fastest["per_second"]]}
+        medians = {key: statistics.median(turn[name][key] for turn in turns) for key in turns[0][name]}
+        yield name, medians | {"turns": [turn[name]["per_second"] for turn in turns]}
     yield "Kubernetes' migrator", _run(10_000 * scale, contestants.kubernetes_migrator)
     yield "kubectl get | replace", _run(10_000 * scale, contestants.kubectl_replace)
 

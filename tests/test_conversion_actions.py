@@ -238,7 +238,7 @@ def test_no_edit_of_the_annotation_makes_an_object_unreadable_or_mistyped(names)
 
         converted = read(SERVERS, shown, "v1")
 
-        assert not list(mistyped(converted, SERVERS.crd.schema("v1")))
+        assert not mistyped(converted, SERVERS.crd.schema("v1"))
         assert read(SERVERS, read(SERVERS, converted, "v1alpha1"), "v1")["spec"] == converted["spec"]
 
 

@@ -47,7 +47,7 @@ def test_any_object_comes_back_from_any_version(first):
         conversion = random_conversion(Random(seed))
         for obj, source, via in trips(conversion, seed, 8):
             shown = read(conversion, obj, via)
-            assert not list(mistyped(shown, conversion.crd.schema(via))), seed
+            assert not mistyped(shown, conversion.crd.schema(via)), seed
             assert same(visible(read(conversion, shown, source)), visible(obj)), seed
             assert not losses(obj, read(conversion, store(conversion, obj, via), source)), seed
 
@@ -68,7 +68,7 @@ def test_any_edit_through_another_version_reads_back_as_it_was_written(first):
             )
             edited = as_stored(edited, conversion.crd.schema(via))
             stored = store(conversion, edited, source)
-            assert not list(mistyped(stored, conversion.crd.schema(source))), seed
+            assert not mistyped(stored, conversion.crd.schema(source)), seed
             assert not losses(edited, read(conversion, stored, via)), seed
 
 

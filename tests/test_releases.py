@@ -165,7 +165,7 @@ def test_whatever_an_object_can_lose_is_among_the_changes():
             obj = as_stored({"a": generated.value(source, before)}, old)
             left = as_stored(obj, new)
             lost = [item.path for item in differences(obj, left) if item.kind != "added"]
-            for path in lost + [path for path in mistyped(left, new) if not list(mistyped(obj, old))]:
+            for path in lost + [path for path in mistyped(left, new) if not mistyped(obj, old)]:
                 harmed += 1
                 # Where no schema says what is a list, a place is named by its keys alone.
                 forms = path, tuple(step for step in path if isinstance(step, str))

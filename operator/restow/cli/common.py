@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import enum
 import functools
+import gc
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -80,6 +81,9 @@ class Cluster:
                     "Timeout", f"Not done after {waited}. Run it again, or raise --timeout."
                 ) from None
 
+        # Or every page of objects would make the collector walk all that has been imported.
+        gc.freeze()
+        gc.set_threshold(20_000)
         return uvloop.run(connected())
 
 

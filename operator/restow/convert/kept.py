@@ -127,7 +127,7 @@ def _well_typed(value: Any, schema: Schema) -> bool:
     kind = type(value)
     if kind is not dict and kind is not list and kind in types_of(schema):
         return True
-    return next(mistyped(value, schema), None) is None
+    return not mistyped(value, schema)
 
 
 def _merged(value: Any, kept: Any) -> Any:

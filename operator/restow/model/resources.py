@@ -1,5 +1,6 @@
 """Where a kind of object lives in the API."""
 
+import functools
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -24,7 +25,12 @@ class Resource:
 def group_path(group: str, *parts: str | None) -> str:
     """Every part is escaped: names come from the cluster and from users."""
     root = ["apis", group] if group else ["api"]
-    return "/" + "/".join(quote(part, safe="") for part in (*root, *parts) if part)
+    return "/" + "/".join(map(_escaped, filter(None, (*root, *parts))))
+
+
+@functools.lru_cache(maxsize=256)  # all but an object's name repeat from one request to the next
+def _escaped(part: str) -> str:
+    return quote(part, safe="")
 
 
 CRDS = Resource("apiextensions.k8s.io", "v1", "customresourcedefinitions")

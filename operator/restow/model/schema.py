@@ -5,7 +5,6 @@ The results share their unchanged parts with the input. Treat both as read-only.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,6 +37,10 @@ class Schema:
     others: Schema | None = None  # for keys outside `properties`; None drops them
     items: Schema = field(init=False)
     has_defaults: bool = False  # anywhere below
+
+    def __post_init__(self) -> None:
+        self.usual_type = _PYTHON_TYPES.get(self.type or "", (None,))[0]
+        self.scalar = self.usual_type not in (dict, list)
 
     def child(self, step: Step) -> Schema | None:
         """The schema of a key or item, or None where the server drops it."""
@@ -144,24 +147,32 @@ def as_stored(obj: Json, schema: Schema) -> Json:
     return stored
 
 
-def mistyped(value: Any, schema: Schema, path: Path = ()) -> Iterator[Path]:
-    """Paths whose value has a type that the schema does not take."""
-    if not _has_type(value, schema):
-        yield path
-    elif type(value) in (dict, list):
+def mistyped(value: Any, schema: Schema) -> list[Path]:
+    """Paths whose value has a type that the schema does not take. It runs on every object, so it is flat."""
+    found: list[Path] = []
+    kind = type(value)
+    if kind is not schema.usual_type and not _has_type(value, schema):
+        return [()]
+    if kind is list and schema.items is not ANYTHING:
+        for index, item in enumerate(value):
+            if below := mistyped(item, schema.items):
+                found += [(index, *path) for path in below]
+    elif kind is dict:
         if schema.embedded:
-            yield from ((*path, key) for key in malformed(value))
-        for step, item in value.items() if type(value) is dict else enumerate(value):
-            child = schema.child(step)
-            if child is None or child is ANYTHING:
+            found += [(key,) for key in malformed(value)]
+        properties, others = schema.properties, schema.others
+        for key, item in value.items():
+            child = properties.get(key, others)
+            if child is None or child is ANYTHING or (type(item) is child.usual_type and child.scalar):
                 continue
-            if type(item) in (dict, list) or not _has_type(item, child):
-                yield from mistyped(item, child, (*path, step))
+            if below := mistyped(item, child):
+                found += [(key, *path) for path in below]
+    return found
 
 
 def fits(obj: Json, schema: Schema) -> bool:
     """Whether a version can hold all of an object."""
-    return same(obj, prune(obj, schema)) and not any(mistyped(obj, schema))
+    return same(obj, prune(obj, schema)) and not mistyped(obj, schema)
 
 
 def _has_type(value: Any, schema: Schema) -> bool:

@@ -2,6 +2,7 @@
 
 import base64
 import itertools
+import urllib.error
 import urllib.request
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -11,6 +12,7 @@ import orjson
 from restow.model.values import Json
 
 _MOST_OPERATIONS = 128  # etcd's limit for one transaction
+_REPLY_TOO_LARGE = 429  # its JSON gateway passes on 4 MiB at most
 
 
 def _encode(data: bytes) -> str:
@@ -43,7 +45,13 @@ class Etcd:
         """Keys, without the prefix, and their values."""
         request = _range(prefix) | {"limit": 500}
         while True:
-            reply = self.call("kv/range", request)
+            try:
+                reply = self.call("kv/range", request)
+            except urllib.error.HTTPError as error:
+                if error.code != _REPLY_TOO_LARGE or request["limit"] == 1:
+                    raise
+                request["limit"] = max(1, request["limit"] // 8)
+                continue
             for item in reply.get("kvs", ()):
                 key = base64.b64decode(item["key"])
                 request["key"] = _encode(key + b"\0")
@@ -56,11 +64,11 @@ class Etcd:
         values = (orjson.loads(value) for _, value in self.items(prefix_of(crd_name)))
         return Counter(value["apiVersion"].rpartition("/")[2] for value in values)
 
-    def put(self, items: Iterable[tuple[str, bytes]], *, batch: int = _MOST_OPERATIONS) -> None:
+    def put(self, items: Iterable[tuple[str, bytes]]) -> None:
         puts = (
             {"request_put": {"key": _encode(key.encode()), "value": _encode(value)}} for key, value in items
         )
-        while operations := list(itertools.islice(puts, batch)):
+        while operations := list(itertools.islice(puts, _MOST_OPERATIONS)):
             self.call("kv/txn", {"success": operations})
 
     def delete(self, prefix: str) -> None:
