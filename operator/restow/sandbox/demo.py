@@ -15,7 +15,7 @@ from restow.model.resources import Resource
 from restow.model.status import Phase
 from restow.sandbox.binaries import SandboxError
 from restow.sandbox.controlplane import ControlPlane
-from restow.sandbox.installation import EXAMPLES, Pod, install, start_operator
+from restow.sandbox.installation import EXAMPLES, Pod, await_established, install, start_operator
 
 CRD = "widgets.example.com"
 _OLD = Resource("example.com", "v1alpha1", "widgets")
@@ -41,7 +41,7 @@ class Demo:
         pod = start_operator(plane, "--settle=3s")
         self._title(f"Creating the CRD {CRD} and {objects:,} objects in v1alpha1")
         plane.kubectl("apply", "-f", EXAMPLES / "demo" / "crd.yaml")
-        plane.kubectl("wait", "--for=condition=Established", f"crd/{CRD}")
+        await_established(plane, CRD)
         asyncio.run(self._create(objects))
         self._title("Moving the storage flag to v1, as an upgrade would")
         plane.kubectl("patch", "crd", CRD, "--type=json", "-p", orjson.dumps(_FLIP).decode())

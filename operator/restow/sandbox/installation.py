@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import orjson
+import tenacity
 
 from restow.sandbox.controlplane import ControlPlane
 from restow.sandbox.processes import Process, free_port
@@ -24,7 +25,13 @@ class Pod:
 
 def install(plane: ControlPlane, folder: Path = MANIFESTS) -> None:
     plane.kubectl("apply", "-k", folder)
-    plane.kubectl("wait", "--for=condition=Established", "crd/migrations.restow.dev")
+    await_established(plane, "migrations.restow.dev")
+
+
+# kubectl's wait fails on a CRD that has no conditions yet.
+@tenacity.retry(stop=tenacity.stop_after_delay(120), wait=tenacity.wait_fixed(0.2), reraise=True)
+def await_established(plane: ControlPlane, crd_name: str) -> None:
+    plane.kubectl("wait", "--for=condition=Established", f"crd/{crd_name}")
 
 
 def account_token(plane: ControlPlane, namespace: str = NAMESPACE, account: str = "restow") -> str:
