@@ -33,11 +33,13 @@ Params = Mapping[str, str | int]
 
 
 class Api:
-    def __init__(self, login: Login, session: aiohttp.ClientSession) -> None:
+    def __init__(self, login: Login, session: aiohttp.ClientSession, paging: aiohttp.ClientSession) -> None:
         self.login = login
         self.retries: Counter[str] = Counter()  # by the name of the error
         self.patience = PATIENCE_SECONDS  # with a server that fails, where a call names none of its own
         self._session = session
+        # A connection that has carried a page keeps its grown TLS buffers, so pages get a pool of their own.
+        self._paging = paging
         self._date: tuple[str, float] | None = None
 
     def now(self) -> float:
@@ -79,7 +81,9 @@ class Api:
         """One try, given up as soon as the reply outgrows `max_bytes`."""
         body = bytearray()
         with self._connection_errors():
-            async with await self._send("GET", path, params, None, {"Accept": accept}) as response:
+            async with await self._send(
+                "GET", path, params, None, {"Accept": accept}, self._paging
+            ) as response:
                 async for chunk in response.content.iter_any():
                     body += chunk
                     if len(body) > max_bytes:
@@ -104,7 +108,7 @@ class Api:
     async def reconnected(self) -> AsyncIterator["Api"]:
         """A client on a new connection, which a load balancer may send to another API server."""
         async with open_session(self.login) as session:
-            yield Api(self.login, session)
+            yield Api(self.login, session, session)
 
     def count_retry(self, state: tenacity.RetryCallState) -> None:
         if state.outcome:
@@ -133,11 +137,17 @@ class Api:
         return await retrying(once, patience=patience, before_retry=self.count_retry)
 
     async def _send(
-        self, method: str, path: str, params: Params | None, data: bytes | None, headers: dict[str, str]
+        self,
+        method: str,
+        path: str,
+        params: Params | None,
+        data: bytes | None,
+        headers: dict[str, str],
+        session: aiohttp.ClientSession | None = None,
     ) -> aiohttp.ClientResponse:
         query = f"?{urlencode(params)}" if params else ""
         url = URL(f"{self.login.server}{path}{query}", encoded=True)
-        response = await self._session.request(
+        response = await (session or self._session).request(
             method, url, data=data, headers=headers, timeout=_TIMEOUT, allow_redirects=False
         )
         if date := response.headers.get("Date"):
@@ -168,7 +178,7 @@ async def connect(target: Target) -> AsyncIterator[Api]:
     """Fails at once when there is no cluster; later requests are more patient."""
     login = Login(target)
     await login.start()
-    async with open_session(login) as session:
-        api = Api(login, session)
+    async with open_session(login) as session, open_session(login) as paging:
+        api = Api(login, session, paging)
         await api.get("/version", patience=1)
         yield api
