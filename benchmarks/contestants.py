@@ -104,5 +104,7 @@ def race(kind, contestant, *arguments, **options):
         figures |= contestant(kind, *arguments, **options)
     figures["server_cpu_seconds"] = round(cpu_seconds(plane.apiserver) - before, 1)
     assert kind.versions_in_etcd() == {"v1": count}, contestant.__name__
+    if contestant in (command, operator) and "conversion" not in kind.manifest["spec"]:
+        assert not any(b"/v1alpha1" in value for value in kind.raw().values()), "managedFields were left"
     seconds = figures.pop("seconds")
     return {"objects": count, "seconds": round(seconds, 1), "per_second": round(count / seconds, 1)} | figures

@@ -99,7 +99,8 @@ def test_the_example_hook_lets_a_chart_remove_a_version(own_cluster, tmp_path):
             cluster.restow(*arguments, kubeconfig=plane.write_kubeconfig("job", {"token": token})).code == 0
         )
         now = cluster.get(job)["metadata"]["creationTimestamp"]
-        ended = [{"type": name, "status": "True"} for name in ("SuccessCriteriaMet", "Complete")]
+        types = ["Complete"] if plane.version.startswith("1.30") else ["SuccessCriteriaMet", "Complete"]
+        ended = [{"type": name, "status": "True"} for name in types]
         status = {"startTime": now, "completionTime": now, "succeeded": 1, "conditions": ended}
         cluster.patch(f"{job}/status", {"status": status})
         upgrade.result()

@@ -24,7 +24,8 @@ EDITS = [
     {"not": {"items": {}}},
     {"not": {"properties": {"metadata": {}}}},
     *({"not": inner} for inner in ({"description": "x"}, {"nullable": True}, {"default": 0}, STRING)),
-    *({"not": {"additionalProperties": value}} for value in (True, False)),
+    # 1.30 also refuses false here, and 1.34 takes it.
+    *({"not": {"additionalProperties": value}} for value in (True, STRING)),
     {"not": {"x-kubernetes-list-type": "atomic"}},
     *(
         {"properties": {key: child}}
