@@ -138,12 +138,12 @@ def rate(scale):
 
         sampler = threading.Thread(target=sample)
         sampler.start()
-        race(kind, contestants.command, "--max-rate=100")
+        figures = race(kind, contestants.command, "--max-rate=100")
         done.set()
         sampler.join()
     writing = [later for earlier, later in itertools.pairwise(samples) if later[1] > earlier[1] + 5][1:-1]
     slope = statistics.linear_regression(*zip(*writing, strict=True)).slope
-    yield "--max-rate=100", {"per_second": round(slope, 1)}
+    yield "--max-rate=100", figures | {"per_second": round(slope, 1)}
 
 
 def review(_):
