@@ -148,7 +148,7 @@ def as_stored(obj: Json, schema: Schema) -> Json:
 
 
 def mistyped(value: Any, schema: Schema) -> list[Path]:
-    """Paths whose value has a type that the schema does not take. It runs on every object, so it is flat."""
+    """Paths whose value has a type that the schema does not take. It builds a path only for a fault."""
     found: list[Path] = []
     kind = type(value)
     if kind is not schema.usual_type and not _has_type(value, schema):
