@@ -7,6 +7,8 @@ import uuid
 from dataclasses import dataclass
 
 import pykube
+from pykube.http import KubernetesHTTPAdapter
+from urllib3 import Retry
 
 from e2e.support.kinds import CRDS, Kind
 from e2e.support.schemas import PLAIN
@@ -15,6 +17,16 @@ from restow.sandbox.etcd import prefix_of
 from restow.sandbox.processes import isolated_environment
 
 RESTOW = [sys.executable, "-m", "restow"]
+# A healthy API server turns a request away with Retry-After while it rebuilds a CRD's handler or cache.
+# Such a request was not carried out, so it is sent again as client-go would. Nothing else is.
+_WHEN_TOLD_TO = Retry(total=10, connect=0, read=False, other=0, allowed_methods=None, raise_on_status=False)
+
+
+def client_for(kubeconfig):
+    config = pykube.KubeConfig.from_file(str(kubeconfig))
+    client = pykube.HTTPClient(config, http_adapter=KubernetesHTTPAdapter(config, max_retries=_WHEN_TOLD_TO))
+    client.session.trust_env = False
+    return client
 
 
 @dataclass
@@ -53,8 +65,7 @@ class Cluster:
         self.etcd = plane.etcd
         self.kubectl = plane.kubectl
         self.kubeconfig = kubeconfig or plane.kubeconfig
-        self._client = pykube.HTTPClient(pykube.KubeConfig.from_file(str(self.kubeconfig)))
-        self._client.session.trust_env = False
+        self._client = client_for(self.kubeconfig)
         self._undo = []
 
     def request(self, method, path, body=None, *, content_type="application/json", **params):

@@ -2,8 +2,7 @@
 
 import uuid
 
-import pykube
-
+from e2e.support.cluster import client_for
 from e2e.support.kinds import widgets
 from e2e.support.waiting import eventually
 from restow.model.checks import CHECKS
@@ -94,8 +93,7 @@ def config_map(name, *references):
 
 def open_watch(kind, version, cluster=None):
     cluster = cluster or kind.cluster
-    client = pykube.HTTPClient(pykube.KubeConfig.from_file(str(cluster.kubeconfig)))
-    client.session.trust_env = False
+    client = client_for(cluster.kubeconfig)
     cluster.defer(client.session.close)
 
     def start():  # a response is true if it is a success
