@@ -13,7 +13,7 @@ from benchmarks.arena import WIDER, arena, await_idle, bystander, patches_served
 from benchmarks.contestants import MIGRATOR_FLAGS, race, until
 from e2e.support.kinds import CRDS
 from e2e.support.schemas import STRING, fields, with_spec
-from restow.sandbox.processes import free_port
+from restow.sandbox.processes import reserve_port
 
 
 def _run(count, contestant, *arguments, **setting):
@@ -47,7 +47,7 @@ def conversion(scale):
 
 def latency(scale):
     def delayed(plane):
-        port = free_port()
+        port = reserve_port()
         upstream = plane.server.rpartition(":")[2]
         plane.spawn("relay", [sys.executable, "-m", "benchmarks.latency", str(port), upstream, "0.025"])
         time.sleep(1)

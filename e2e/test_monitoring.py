@@ -17,7 +17,7 @@ from e2e.support.schemas import PLAIN, WITH_LEGACY
 from e2e.support.waiting import eventually
 from restow.sandbox.binaries import install
 from restow.sandbox.installation import EXAMPLES, MANIFESTS
-from restow.sandbox.processes import Process, free_port
+from restow.sandbox.processes import Process, reserve_port
 
 MONITORING = MANIFESTS / "monitoring"
 
@@ -71,7 +71,7 @@ def history(now):
 @contextlib.contextmanager
 def prometheus(folder, scraped, rules):
     """Yields a function that evaluates a query at a time."""
-    source, address = free_port(), f"127.0.0.1:{free_port()}"
+    source, address = reserve_port(), f"127.0.0.1:{reserve_port()}"
     (folder / "metrics").write_text(scraped)
     (folder / "rules.yaml").write_text(yaml.safe_dump(rules))
     job = {"job_name": "restow", "static_configs": [{"targets": [f"127.0.0.1:{source}"]}]}

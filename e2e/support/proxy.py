@@ -16,7 +16,7 @@ from aiohttp import web
 from yarl import URL
 
 from e2e.support.waiting import eventually
-from restow.sandbox.processes import free_port
+from restow.sandbox.processes import reserve_port
 
 DROP = "drop the connection, and do not forward the request"
 DROP_REPLY = "forward the request, then drop the connection"
@@ -88,7 +88,7 @@ class Proxy:
     """Runs until the test ends. New connections go to each of `servers` in turn."""
 
     def __init__(self, cluster, token=None, *, servers=None):
-        plane, port = cluster.plane, free_port()
+        plane, port = cluster.plane, reserve_port()
         self.hook = lambda request: None
         self.requests = []
         self.tokens = {}  # bearer tokens that the proxy exchanges for others

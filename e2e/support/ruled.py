@@ -12,7 +12,7 @@ from pathlib import Path
 
 import yaml
 
-from restow.sandbox.processes import Process, free_port
+from restow.sandbox.processes import Process, reserve_port
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "conversion"
 
@@ -30,7 +30,7 @@ class RuledWebhook:
     """Its address is known before `start`, as the CRD that names it must exist first."""
 
     def __init__(self, authority):
-        self.port = free_port()
+        self.port = reserve_port()
         self.url = f"https://127.0.0.1:{self.port}/convert"
         self.authority = authority
         self.pair = authority.issue(f"ruled-{self.port}")

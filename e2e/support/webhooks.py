@@ -9,7 +9,7 @@ import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from e2e.support.waiting import eventually
-from restow.sandbox.processes import free_port
+from restow.sandbox.processes import reserve_port
 
 
 class Webhook:
@@ -17,7 +17,7 @@ class Webhook:
 
     def __init__(self, cluster, *, days=365):
         self.cluster = cluster
-        self.port = free_port()
+        self.port = reserve_port()
         self.url = f"https://127.0.0.1:{self.port}/hook"
         self.calls = 0
         self.turns_away = lambda path: False

@@ -15,7 +15,7 @@ from restow.model.values import Json
 from restow.sandbox.binaries import SandboxError, control_plane_binaries, kubernetes_version
 from restow.sandbox.certificates import Authority
 from restow.sandbox.etcd import Etcd
-from restow.sandbox.processes import Process, free_port, isolated_environment
+from restow.sandbox.processes import Process, isolated_environment, reserve_port
 
 
 class ControlPlane:
@@ -44,7 +44,7 @@ class ControlPlane:
         return process
 
     def _start_etcd(self) -> Etcd:
-        client, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+        client, peer = (f"http://127.0.0.1:{reserve_port()}" for _ in range(2))
         command = [
             str(self.binaries / "etcd"),
             f"--data-dir={self.folder / 'etcd'}",
@@ -60,7 +60,7 @@ class ControlPlane:
 
     def start_apiserver(self) -> tuple[str, Process]:
         """One more API server on the same etcd. Returns its URL and its process."""
-        port = free_port()
+        port = reserve_port()
         command = [
             str(self.binaries / "kube-apiserver"),
             f"--etcd-servers={self.etcd.url}",

@@ -9,7 +9,7 @@ import orjson
 import tenacity
 
 from restow.sandbox.controlplane import ControlPlane
-from restow.sandbox.processes import Process, free_port
+from restow.sandbox.processes import Process, reserve_port
 
 MANIFESTS = (Path(__file__).parent / "manifests").resolve()
 EXAMPLES = (Path(__file__).parent / "examples").resolve()
@@ -47,7 +47,7 @@ def start_operator(
     kubeconfig = kubeconfig or plane.write_kubeconfig(
         name, {"token": account_token(plane, namespace, pod["serviceAccountName"])}
     )
-    health, metrics = free_port(), free_port()
+    health, metrics = reserve_port(), reserve_port()
     env = {
         "KUBECONFIG": str(kubeconfig),
         "RESTOW_LISTEN": "127.0.0.1",

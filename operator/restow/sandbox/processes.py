@@ -1,7 +1,7 @@
 """Child processes that log to a file, see no ambient cluster, and are stopped by their own id."""
 
+import atexit
 import os
-import random
 import socket
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
@@ -14,16 +14,17 @@ from restow.sandbox.binaries import SandboxError
 _START_SECONDS = 120
 
 
-def free_port() -> int:
-    """Below the range that the kernel hands to outgoing connections, so that none takes it meanwhile."""
-    while True:
-        port = random.SystemRandom().randrange(10000, 32000)
-        with socket.socket() as probe:
-            try:
-                probe.bind(("127.0.0.1", port))
-            except OSError:
-                continue
-            return port
+def reserve_port() -> int:
+    """A loopback port that nobody else is given while this process lives, however late its server starts.
+
+    Linux lets a server share the port with a socket that never listens, if both set SO_REUSEADDR.
+    """
+    holder = socket.socket()
+    holder.bind(("127.0.0.1", 0))
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    atexit.register(holder.close)
+    port: int = holder.getsockname()[1]
+    return port
 
 
 def isolated_environment() -> dict[str, str]:
