@@ -88,7 +88,7 @@ def restore(value: Any, node: Json, schema: Schema, scaffolds: Set[Schema]) -> A
     if "items" in node:
         return _restore_items(value, node, schema, scaffolds) if type(value) is list else value
     kept = node.get("value", ABSENT)
-    if kept is not ABSENT and not _well_typed(kept, schema):
+    if kept is not ABSENT and mistyped(kept, schema):
         return value  # typed clients would fail on every list that holds this object
     if "when" not in node:
         return _merged(value, kept)
@@ -121,13 +121,6 @@ def _restore_items(value: list[Any], node: Json, schema: Schema, scaffolds: Set[
         if index is not None and (kept := restore(value[index], item, schema.items, scaffolds)) is not ABSENT:
             result[index] = kept
     return result
-
-
-def _well_typed(value: Any, schema: Schema) -> bool:
-    kind = type(value)
-    if kind is not dict and kind is not list and kind in types_of(schema):
-        return True
-    return not mistyped(value, schema)
 
 
 def _merged(value: Any, kept: Any) -> Any:

@@ -5,20 +5,12 @@ import re
 from collections.abc import Callable
 from typing import Any, Final
 
-from restow.model.schema import Schema
+from restow.model.schema import PYTHON_TYPES, Schema
 
 UNREADABLE: Final = object()
 
 _ANY_TYPE = frozenset({dict, list, str, int, float, bool})
-_TYPES: dict[str | None, frozenset[type]] = {
-    "object": frozenset({dict}),
-    "array": frozenset({list}),
-    "string": frozenset({str}),
-    "boolean": frozenset({bool}),
-    "integer": frozenset({int}),
-    "number": frozenset({int, float}),
-    "int-or-string": frozenset({int, str}),
-}
+_TYPES: dict[str | None, frozenset[type]] = {name: frozenset(types) for name, types in PYTHON_TYPES.items()}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
 _DECIMAL = re.compile(r"[-+]?(?:[0-9]{1,400}(?:\.[0-9]{0,400})?|\.[0-9]{1,400})(?:[eE][-+]?[0-9]{1,3})?")
 _EXACT_IN_A_FLOAT = 1 << 53

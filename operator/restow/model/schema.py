@@ -13,7 +13,7 @@ from restow.model.paths import Path, Step, Wildcard
 from restow.model.values import Json, same
 
 RESOURCE_KEYS = ("apiVersion", "kind", "metadata")
-_PYTHON_TYPES: dict[str, tuple[type, ...]] = {
+PYTHON_TYPES: dict[str, tuple[type, ...]] = {
     "object": (dict,),
     "array": (list,),
     "string": (str,),
@@ -39,7 +39,7 @@ class Schema:
     has_defaults: bool = False  # anywhere below
 
     def __post_init__(self) -> None:
-        self.usual_type = _PYTHON_TYPES.get(self.type or "", (None,))[0]
+        self.usual_type = PYTHON_TYPES.get(self.type or "", (None,))[0]
         self.scalar = self.usual_type not in (dict, list)
 
     def child(self, step: Step) -> Schema | None:
@@ -176,7 +176,7 @@ def fits(obj: Json, schema: Schema) -> bool:
 
 
 def _has_type(value: Any, schema: Schema) -> bool:
-    types = _PYTHON_TYPES.get(schema.type or "")
+    types = PYTHON_TYPES.get(schema.type or "")
     if types is None or type(value) in types:
         return True
     if value is None:

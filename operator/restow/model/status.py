@@ -12,9 +12,15 @@ from restow.model.outcome import Outcome
 from restow.model.traffic import Baseline
 from restow.model.values import Json
 
-# These tell of something that cannot be undone, so a later pass that no longer meets it keeps them.
-_LASTING = ("LostToAnotherWriter", "AllowedLoss", "DefaultDropped", "OwnershipLost", "ConversionTrusted")
-_KEPT = (*_LASTING, "InvalidAnnotation")  # no pass finds that one; it goes when the annotation is mended
+# A later pass that no longer meets one of these keeps it: all but the last tell of what cannot be undone.
+_KEPT = (
+    "LostToAnotherWriter",
+    "AllowedLoss",
+    "DefaultDropped",
+    "OwnershipLost",
+    "ConversionTrusted",
+    "InvalidAnnotation",  # no pass finds it; it goes when the annotation is mended
+)
 _MOST_WARNINGS = 40
 _MOST_WRITERS = 20
 
