@@ -7,17 +7,17 @@ import shlex
 import yaml
 
 from e2e.support.kinds import Kind
+from e2e.support.manual import blocks, page
 from e2e.support.ruled import EXAMPLE, RuledWebhook, example_file
 from e2e.support.waiting import eventually
 
-GUIDE = EXAMPLE.parents[1] / "docs" / "authors.md"
 HASTE = {"migrate": ["--settle=2s"], "retire": ["--settle=2s", "--quiet-period=5s"]}
 
 
 def sections():
     """The commands under each heading."""
-    for section in GUIDE.read_text().split("\n## "):
-        script = "".join(re.findall(r"```sh\n(.*?)```", section, re.S))
+    for section in page("docs/authors.md").split("\n## "):
+        script = "".join(blocks(section, "sh"))
         yield [shlex.split(line) for line in re.split(r"\n(?=\S)", script.strip()) if line]
 
 

@@ -13,6 +13,7 @@ import yaml
 from e2e.support.corpus import ROOT
 from e2e.support.helm import helm_environment, helm_program
 from e2e.support.kinds import Kind, widgets
+from e2e.support.manual import blocks, page, sessions
 from e2e.support.waiting import eventually
 from restow.sandbox.installation import EXAMPLES
 from restow.sandbox.processes import isolated_environment
@@ -48,10 +49,9 @@ class Reader:
             assert re.search(f"^{pattern}$", done.stdout, re.M), f"{said}\nlacks: {line}"
         return True
 
-    def follow(self, page):
+    def follow(self, name):
         """A person types more slowly than a cluster acts, so each command may be repeated."""
-        sessions = "".join(blocks(page, "console"))
-        steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", sessions, re.M)
+        steps = sessions(page(name))
         assert steps
         for step in steps:
             eventually(lambda step=step: self.sees(*step))
@@ -59,10 +59,6 @@ class Reader:
     def runs(self, script):
         done = self.type(script)
         assert done.returncode == 0, done.stderr
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)
 
 
 def example_kind(cluster):
@@ -86,7 +82,7 @@ def test_the_quick_start(operated, tmp_path):
 
 
 def test_the_page_on_migrations(operated, tmp_path):
-    assert blocks("docs/migration.md", "yaml") == [(EXAMPLES / "migration.yaml").read_text()]
+    assert blocks(page("docs/migration.md"), "yaml") == [(EXAMPLES / "migration.yaml").read_text()]
     kind = example_kind(operated)
     operated.operator()
 
@@ -104,27 +100,31 @@ def test_the_page_on_commands(cluster, tmp_path):
     reader.follow("docs/commands.md")
 
     assert kind.versions_in_etcd() == {"v1": 5}
-    (shown,) = json.loads(*blocks("docs/commands.md", "json"))["crds"]
+    (shown,) = json.loads(*blocks(page("docs/commands.md"), "json"))["crds"]
     assert shown.keys() == cluster.migrate(kind).crd.keys()
 
 
 def test_the_readme_installs_the_operator_and_the_other_pages_add_to_it(own_operated, tmp_path):
     cluster, reader = own_operated, Reader(own_operated, tmp_path)
     # The image has a test of its own.
-    reader.runs("docker() { :; }\n" + blocks("README.md", "sh")[-1])
+    reader.runs("docker() { :; }\n" + blocks(page("README.md"), "sh")[-1])
     deployment = cluster.get("/apis/apps/v1/namespaces/restow-system/deployments/restow")
     (container,) = deployment["spec"]["template"]["spec"]["containers"]
-    assert f"docker push {container['image']}\n" in blocks("README.md", "sh")[-1]
+    assert f"docker push {container['image']}\n" in blocks(page("README.md"), "sh")[-1]
 
     kind = example_kind(cluster)
     kind.flip("v1")
-    for script in blocks("docs/security.md", "sh"):
+    for script in blocks(page("docs/security.md"), "sh"):
         reader.runs(script)
     assert "restow:widgets.example.com" in cluster.kubectl("get", "clusterrolebindings")
 
     cluster.operator("--auto=off")
-    assert blocks("docs/compat.md", "yaml") == [(EXAMPLES / "storage-version-migration.yaml").read_text()]
+    assert blocks(page("docs/compat.md"), "yaml") == [
+        (EXAMPLES / "storage-version-migration.yaml").read_text()
+    ]
     reader.follow("docs/compat.md")
     assert kind.versions_in_etcd() == {"v1": 5}
 
-    assert reader.sees(blocks("docs/install.md", "sh")[0].replace("install", "template"), "…restow:0.1.0…")
+    assert reader.sees(
+        blocks(page("docs/install.md"), "sh")[0].replace("install", "template"), "…restow:0.1.0…"
+    )

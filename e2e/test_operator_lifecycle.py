@@ -2,16 +2,10 @@
 
 from e2e.support.kinds import widgets
 from e2e.support.schemas import PLAIN, WITH_LEGACY
+from e2e.support.upgrades import flipped
 from e2e.support.waiting import eventually
 
 THREE = {"v1alpha1": PLAIN, "v1beta1": PLAIN, "v1": PLAIN}
-
-
-def flipped(cluster, count=3, **options):
-    kind = cluster.kind(**options)
-    kind.seed("v1alpha1", widgets(count))
-    kind.flip("v1")
-    return kind
 
 
 def test_a_migration_that_makes_no_sense_is_blocked_and_changes_nothing(operated):
@@ -45,7 +39,7 @@ def test_a_users_migration_takes_over_from_an_automatic_one_but_a_typo_does_not(
 
 
 def test_suspending_stops_the_writes_and_resuming_goes_on(operated):
-    kind = flipped(operated, 60)
+    kind = flipped(operated, widgets(60))
     operated.operator("--auto=off")
     migration = operated.migration(kind, maxRate=2)
     eventually(lambda: kind.versions_in_etcd().get("v1"))
@@ -62,7 +56,7 @@ def test_suspending_stops_the_writes_and_resuming_goes_on(operated):
 
 
 def test_deleting_a_migration_leaves_the_crd_and_frees_its_turn(operated):
-    slow, queued = flipped(operated, 200), flipped(operated)
+    slow, queued = flipped(operated, widgets(200)), flipped(operated)
     operated.operator("--auto=off")
     first = operated.migration(slow, maxRate=1)
     first.reaches("Migrating")
@@ -76,7 +70,7 @@ def test_deleting_a_migration_leaves_the_crd_and_frees_its_turn(operated):
 
 
 def test_opting_out_pauses_an_automatic_migration(operated):
-    kind = flipped(operated, 200)
+    kind = flipped(operated, widgets(200))
     operated.operator("--max-rate=1")
     migration = operated.automatic(kind)
     migration.reaches("Migrating")
@@ -159,7 +153,7 @@ def test_a_deleted_crd_ends_its_migrations_and_one_created_again_starts_afresh(o
 
 
 def test_someone_elses_early_prune_is_not_taken_on_trust(operated):
-    kind = flipped(operated, 100)
+    kind = flipped(operated, widgets(100))
     operated.operator("--auto=off")
     migration = operated.migration(kind, maxRate=1)
     migration.reaches("Migrating")

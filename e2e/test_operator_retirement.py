@@ -1,21 +1,11 @@
 """The operator unserves a version once, on evidence."""
 
 from e2e.support.kinds import widgets
+from e2e.support.retiring import labels_in_etcd, reference
+from e2e.support.upgrades import flipped
 from e2e.support.waiting import eventually
 
 BY_HELM = {"annotations": {"meta.helm.sh/release-name": "shop", "meta.helm.sh/release-namespace": "default"}}
-
-
-def flipped(cluster, **options):
-    kind = cluster.kind(**options)
-    kind.seed("v1alpha1", widgets(3))
-    kind.flip("v1")
-    return kind
-
-
-def labels_of(kind):
-    entries = (entry for obj in kind.stored().values() for entry in obj["metadata"]["managedFields"])
-    return {entry["apiVersion"].partition("/")[2] for entry in entries}
 
 
 def test_a_watching_client_holds_the_version_until_it_goes_and_serving_it_again_is_not_fought(operated):
@@ -42,14 +32,7 @@ def test_a_watching_client_holds_the_version_until_it_goes_and_serving_it_again_
 
 def test_a_writer_and_a_child_are_named_and_their_checks_can_be_skipped(operated):
     kind = flipped(operated)
-    owner = kind.stored()["w00000"]["metadata"]
-    reference = {
-        "apiVersion": f"{kind.group}/v1alpha1",
-        "kind": "Widget",
-        "name": "w00000",
-        "uid": owner["uid"],
-    }
-    child = {"metadata": {"name": "child", "ownerReferences": [reference]}}
+    child = {"metadata": {"name": "child", "ownerReferences": [reference(kind, "w00000")]}}
     operated.create("/api/v1/namespaces/default/configmaps", child)
     operated.operator()
     migration = operated.automatic(kind)
@@ -64,7 +47,7 @@ def test_a_writer_and_a_child_are_named_and_their_checks_can_be_skipped(operated
     assert kind.served() == ["v1alpha1", "v1"]
     migration.edit(skipChecks=["Traffic", "Writers", "OwnerReferences"])
     migration.reaches("Completed", "Retired")
-    assert (kind.served(), labels_of(kind)) == (["v1"], {"v1"})
+    assert (kind.served(), labels_in_etcd(kind)) == (["v1"], {"v1"})
 
 
 def test_an_automatic_migration_leaves_the_unserving_to_the_crds_installer(operated):
@@ -103,5 +86,5 @@ def test_a_version_that_the_vendor_removes_during_the_window_is_relabelled(opera
 
     operated.operator()
     migration.reaches("Completed", "Retired")
-    assert labels_of(kind) == {"v1"}
+    assert labels_in_etcd(kind) == {"v1"}
     assert kind.try_apply("v1", "w00001", {"size": 8}).ok

@@ -16,7 +16,7 @@ def test_an_unused_version_is_unserved_served_again_and_removed(cluster):
 
     assert (result.code, result.json["verdict"]) == (0, "retired")
     assert [check["result"] for check in result.json["checks"]] == ["passed"] * 5
-    assert cluster.request("GET", kind.path("v1alpha1")).status_code == 404
+    eventually(lambda: cluster.request("GET", kind.path("v1alpha1")).status_code == 404)
 
     assert cluster.restow("retire", kind.name, "v1alpha1", "--undo").code == 0
     assert kind.served() == ["v1alpha1", "v1"]

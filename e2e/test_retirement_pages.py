@@ -1,21 +1,21 @@
 """The commands in docs/retirement.md, docs/recovery.md and docs/gitops.md, in their order."""
 
-import re
 import shlex
 
 import yaml
 
-from e2e.support.corpus import ROOT
+from e2e.support.manual import blocks, page
 from e2e.support.retiring import labels_in_etcd, never_stored, strand
 from e2e.support.schemas import PLAIN, WITH_LEGACY
 
 HASTE = {"retire": ["--quiet-period=0s"], "repair": ["--settle=0s"], "migrate": []}
 
 
-def exit_statuses(page, kind):
-    for line in re.findall(r"```sh\nrestow (.*)\n```", (ROOT / "docs" / page).read_text()):
-        words = shlex.split(line.replace("widgets.example.com", kind.name))
-        yield kind.cluster.restow(*words, *HASTE[words[0]]).code
+def exit_statuses(name, kind):
+    for script in blocks(page(f"docs/{name}"), "sh"):
+        program, *words = shlex.split(script.replace("widgets.example.com", kind.name))
+        if program == "restow":
+            yield kind.cluster.restow(*words, *HASTE[words[0]]).code
 
 
 def test_retirement(cluster):

@@ -1,27 +1,23 @@
 """The examples in docs/conversion.md."""
 
 import json
-import re
 
 import yaml
 
 from e2e.support.cluster import run_restow
+from e2e.support.manual import blocks, page
 from tests.conversions import EXAMPLE, example, read, widget
 
-PAGE = (EXAMPLE.parents[1] / "docs" / "conversion.md").read_text()
-
-
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.S)
+PAGE = page("docs/conversion.md")
 
 
 def test_the_rules_are_the_examples():
-    assert blocks("yaml")[0] == (EXAMPLE / "rules.yaml").read_text()
+    assert blocks(PAGE, "yaml")[0] == (EXAMPLE / "rules.yaml").read_text()
 
 
 def test_the_annotation_is_enough_to_lose_nothing():
     crd = yaml.safe_load((EXAMPLE / "crd.yaml").read_text())
-    crd["metadata"] |= yaml.safe_load(blocks("yaml")[1])["metadata"]
+    crd["metadata"] |= yaml.safe_load(blocks(PAGE, "yaml")[1])["metadata"]
 
     result = run_restow(
         "roundtrip", "-f", "-", "--annotated", "--count=50", "-o", "json", stdin=json.dumps(crd)
@@ -33,4 +29,6 @@ def test_the_annotation_is_enough_to_lose_nothing():
 def test_the_record_is_what_the_webhook_writes():
     shown = read(example(), widget("v1", {"tier": "gold", "zones": ["north", "south"]}, "Server"), "v1alpha1")
 
-    assert json.loads(shown["metadata"]["annotations"]["kept.restow.dev/v1"]) == json.loads(*blocks("json"))
+    assert json.loads(shown["metadata"]["annotations"]["kept.restow.dev/v1"]) == json.loads(
+        *blocks(PAGE, "json")
+    )

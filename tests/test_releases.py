@@ -5,14 +5,14 @@ import json
 import random
 import re
 import shlex
-from pathlib import Path
 
 import pytest
 import yaml
 from click.testing import CliRunner
 
 from e2e.support import generated
-from e2e.support.corpus import CASES, Case
+from e2e.support.corpus import CASES, ROOT, Case
+from e2e.support.manual import page, sessions
 from e2e.support.schemas import INTEGER, OPEN, PLAIN, STRING, WITH_LEGACY, fields, with_spec
 from restow.cli.main import main
 from restow.model.crd import Crd
@@ -23,7 +23,6 @@ from restow.model.release import Upgrade, refusals
 from restow.model.schema import as_stored, compile_schema, mistyped
 from restow.model.values import differences
 
-ROOT = Path(__file__).parents[1]
 NAME = "widgets.example.com"
 WEBHOOK = {"strategy": "Webhook", "webhook": {"clientConfig": {"service": {"name": "a", "namespace": "b"}}}}
 REPLICAS = with_spec(replicas=INTEGER, colour=STRING)
@@ -239,6 +238,5 @@ def test_flags_that_contradict_each_other_are_refused(flags):
 
 def test_the_manuals_comparison_prints_what_it_shows(monkeypatch):
     monkeypatch.chdir(ROOT)
-    page = (ROOT / "docs/upgrades.md").read_text()
-    ((command, shown),) = re.findall(r"^\$ restow (check .*--against.*)\n([^`]*)```", page, re.MULTILINE)
-    assert restow(*shlex.split(command)).stdout.split() == shown.split()
+    ((command, shown),) = (step for step in sessions(page("docs/upgrades.md")) if "--against" in step[0])
+    assert restow(*shlex.split(command)[1:]).stdout.split() == shown.split()
