@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import time
 
 import pytest
 
@@ -38,11 +39,11 @@ def test_killed_at_each_step_of_a_versions_life_it_resumes(operated):
             request.is_write and request.path.startswith(migration.path) and text in request.body
         )
 
-    deadlines = set()
+    deadlines, settling = set(), saves(b"Settling")
     for step, passed in [
         (edits_crd(b'"storage"'), 0),  # proven, and about to move the flag
         (edits_crd(b"managedFields"), 0),  # moved, and about to hand the field back
-        (saves(b"Settling"), 0),
+        (settling, 0),
         (lambda request: request.rewrites(kind), 50),
         (lambda request: request.prunes(kind), 0),
         (saves(b"prunedAt"), 0),  # pruned, with no record of it
@@ -52,7 +53,8 @@ def test_killed_at_each_step_of_a_versions_life_it_resumes(operated):
     ]:
         proxy = operated.operator_proxy()
         hold = proxy.hold(step, after=passed)
-        pod = operated.operator("--settle=6s", kubeconfig=proxy.kubeconfig)
+        # The flip may be long past by the time that this operator starts.
+        pod = operated.operator(f"--settle={'1h' if step is settling else '1s'}", kubeconfig=proxy.kubeconfig)
         hold.wait()
         pod.process.kill()
         operated.forget_lease()
@@ -115,6 +117,34 @@ def test_a_leader_that_cannot_renew_its_lease_stops_until_it_can(operated):
     proxy.hook = lambda request: None
     migration.reaches("Completed")
     assert kind.versions_in_etcd() == {"v1": 200}
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        Status(401),
+        Status(403, message='leases is forbidden: User "restow" cannot get resource "leases"'),
+        Status(500, message='failed calling webhook "guard.example.com"'),
+    ],
+    ids=lambda refusal: refusal.code,
+)
+def test_it_waits_out_a_cluster_that_refuses_it_for_longer_than_its_lease(operated, refusal):
+    kind, proxy = seeded(operated, 3), operated.operator_proxy()
+    pod = operated.operator("--lease-duration=4s", kubeconfig=proxy.kubeconfig)
+    eventually(operated.leader)
+
+    proxy.hook = lambda request: refusal
+    proxy.cut()
+    before, began = len(proxy.requests), time.monotonic()
+    eventually(lambda: "Cannot get the Lease" in pod.process.log.read_text() or pod.process.popen.poll())
+    assert pod.process.popen.poll() is None
+    assert len(proxy.requests) - before < 30 + 10 * (time.monotonic() - began), "it must pause between tries"
+    kind.flip("v1")
+    proxy.hook = lambda request: None
+
+    operated.automatic(kind).reaches("Waiting")
+    assert kind.versions_in_etcd() == {"v1": 3}
+    assert pod.process.terminate() == 0
 
 
 def test_throttling_errors_and_dropped_connections_only_delay_it(operated):

@@ -22,6 +22,7 @@ from restow.model.resources import CRDS, MIGRATIONS
 
 # The StorageVersionMigration CRD has this category only where restow was asked to serve it.
 _COMPAT_CATEGORY = "restow"
+_SECONDS_BETWEEN_LOGINS = 2
 
 
 class WatchFailed(Exception):
@@ -32,9 +33,12 @@ def _registry(
     login: Login, dispatcher: Dispatcher, stop: Callable[[], Awaitable[None]]
 ) -> kopf.OperatorRegistry:
     registry = kopf.OperatorRegistry()
+    # Kopf answers each 401 by logging in and asking again, with no pause of its own.
+    pauses = itertools.chain([0], itertools.repeat(_SECONDS_BETWEEN_LOGINS))
 
     @kopf.on.login(registry=registry)
     async def log_in(**_: Any) -> kopf.AiohttpSession:
+        await asyncio.sleep(next(pauses))
         return kopf.AiohttpSession(server=login.server, aiohttp_session=open_session(login))
 
     @kopf.on.event(CRDS.group, CRDS.version, CRDS.plural, registry=registry)

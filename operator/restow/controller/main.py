@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import uuid
+from collections.abc import Callable
 
 import prometheus_client
 import structlog
@@ -48,11 +49,13 @@ async def operate(api: Api, settings: Settings) -> None:
     await tenacity.AsyncRetrying(
         retry=tenacity.retry_if_exception_type(WatchFailed),
         wait=tenacity.wait_exponential(max=30),
-        before_sleep=lambda state: log.warning(
-            "A watch failed. Starting over.", error=str(state.outcome and state.outcome.exception())
-        ),
+        before_sleep=_warning("A watch failed. Starting over."),
     )(_watch_and_lead, api, dispatcher, settings, health_url)
     log.info("Stopped.")
+
+
+def _warning(message: str) -> Callable[[tenacity.RetryCallState], None]:
+    return lambda state: log.warning(message, error=str(state.outcome and state.outcome.exception()))
 
 
 async def _watch_and_lead(
@@ -95,9 +98,16 @@ async def _lead(api: Api, dispatcher: Dispatcher, settings: Settings) -> None:
     identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
     lease = Lease(api, namespace, "restow", identity=identity, duration=settings.lease_duration)
     log.info("Waiting for the Lease.", version=__version__, identity=identity, namespace=namespace)
+    # A refusal passes too: a token is replaced, an API server finishes starting, a webhook comes back.
+    outlasting = tenacity.AsyncRetrying(
+        retry=tenacity.retry_if_exception_type(errors.KubeError)
+        & tenacity.retry_if_not_exception_type(errors.NamespaceMissing),
+        wait=tenacity.wait_exponential(max=10),
+        before_sleep=_warning("Cannot get the Lease. Will try again."),
+    )
     try:
         while True:
-            await lease.acquire()
+            await outlasting(lease.acquire)
             log.info("Leading.")
             dispatcher.lead()
             await lease.keep()
