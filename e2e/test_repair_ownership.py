@@ -103,6 +103,8 @@ def test_a_child_is_collected_only_if_its_owner_reference_was_mended(cluster):
     assert (result.code, result.json["blockedObjects"][0]["reason"]) == (1, "OwnerGone")
     assert cluster.get(left_behind)["metadata"]["ownerReferences"] == [naive_owner]
     assert repair(naive, "--collect-orphans").code == 0
+    collector.kill()  # which forgets how long it meant to wait before it tried this child again
+    collector.start()
     eventually(lambda: not exists(left_behind))
 
 

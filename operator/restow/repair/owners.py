@@ -32,7 +32,7 @@ from restow.repair.children import Prepare, preparing
 from restow.retire.owners import Child, children_in, resource_name
 
 _OWNER_GONE = (
-    "Its owner is gone, so the garbage collector deletes it as soon as the reference is mended. "
+    "Its owner is gone, so the garbage collector deletes it once the reference is mended. "
     "Remove the reference to keep it, or add --collect-orphans."
 )
 
