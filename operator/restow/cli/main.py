@@ -8,7 +8,7 @@ import click
 
 from restow import __version__
 from restow.cli.common import Cluster, Exit, cluster_options
-from restow.cli.output import say
+from restow.cli.output import buffer_stdout, say
 from restow.model.errors import BadInput, RestowError
 
 # Each is `command` in the module of that name, in the order in which a user meets them.
@@ -26,6 +26,7 @@ class _Commands(click.Group):
         return importlib.import_module(f"restow.cli.{cmd_name}").command if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
+        buffer_stdout()
         try:
             return super().invoke(ctx)
         except RestowError as error:

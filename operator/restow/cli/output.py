@@ -1,6 +1,8 @@
 """Printing. Reports go to standard output; progress and errors go to standard error."""
 
+import io
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -8,6 +10,14 @@ import click
 import orjson
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def buffer_stdout() -> None:
+    """Under PYTHONUNBUFFERED, Python drops the rest of a write that a signal, or uvloop's end, cuts short."""
+    if isinstance(raw := getattr(sys.stdout, "buffer", None), io.RawIOBase):
+        sys.stdout = io.TextIOWrapper(
+            io.BufferedWriter(raw), sys.stdout.encoding, sys.stdout.errors, line_buffering=True
+        )
 
 
 def inert(text: str) -> str:

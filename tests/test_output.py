@@ -1,0 +1,23 @@
+import os
+import signal
+import subprocess
+
+import pytest
+
+from e2e.support.cluster import RESTOW, run_restow
+from restow.sandbox.processes import isolated_environment
+
+
+@pytest.mark.parametrize("form", ["json", "yaml"])
+def test_long_output_arrives_whole_though_its_write_is_interrupted(form):
+    arguments = ["rbac", "-o", form, *(f"widgets.g{index}.example.com" for index in range(1500))]
+    env = isolated_environment() | {"PYTHONUNBUFFERED": "1"}
+
+    with subprocess.Popen([*RESTOW, *arguments], env=env, stdout=subprocess.PIPE, bufsize=0) as run:
+        first = run.stdout.read(1)  # the write has begun, and is more than a pipe holds
+        run.send_signal(signal.SIGSTOP)
+        os.waitpid(run.pid, os.WUNTRACED)
+        run.send_signal(signal.SIGCONT)
+        printed = first + run.stdout.read()
+
+    assert (run.returncode, len(printed)) == (0, len(run_restow(*arguments).stdout))
