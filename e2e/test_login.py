@@ -3,7 +3,6 @@
 import base64
 import json
 import os
-import socket
 import uuid
 
 import pytest
@@ -15,16 +14,9 @@ from e2e.support.proxy import Proxy
 from e2e.support.tunnel import Tunnel
 from e2e.support.upgrades import LOSSY, assert_held_back, assert_migrated, flipped, reasons
 from e2e.support.waiting import eventually
+from restow.sandbox.processes import reserve_port
 
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
-
-
-@pytest.fixture
-def closed_port():
-    """Held, so that nothing else can listen there."""
-    with socket.socket() as holder:
-        holder.bind(("127.0.0.1", 0))
-        yield holder.getsockname()[1]
 
 
 def kubeconfig(cluster, user=None, **address):
@@ -136,9 +128,9 @@ def test_a_token_that_is_replaced_in_mid_run_is_read_again(cluster, tmp_path, so
 
 
 @pytest.mark.parametrize("scheme", ["http://me:secret@", "socks5://"])
-def test_proxy_url(cluster, closed_port, scheme):
+def test_proxy_url(cluster, scheme):
     tunnel = Tunnel(cluster)
-    address = {"server": f"https://localhost:{closed_port}"}  # only the tunnel leads to the API server
+    address = {"server": f"https://localhost:{reserve_port()}"}  # only the tunnel leads to the API server
 
     assert logs_in(cluster, kubeconfig(cluster, **address, **{"proxy-url": scheme + tunnel.address}))
 
@@ -162,8 +154,8 @@ def test_a_proxy_that_refuses_is_named_without_its_password(cluster):
     assert "hunter2" not in result.stderr
 
 
-def test_a_socks_proxy_that_is_down_is_no_cluster(cluster, closed_port):
-    file = kubeconfig(cluster, **{"proxy-url": f"socks5://127.0.0.1:{closed_port}"})
+def test_a_socks_proxy_that_is_down_is_no_cluster(cluster):
+    file = kubeconfig(cluster, **{"proxy-url": f"socks5://127.0.0.1:{reserve_port()}"})
 
     assert_no_cluster(cluster.restow("check", "--all", kubeconfig=file), "Cannot reach")
 
@@ -184,9 +176,11 @@ def test_as_acts_with_that_users_rights(cluster):
     assert cluster.migrate(kind, "--as", user, "--as-group", "system:masters").code == 0
 
 
-def test_the_first_kubeconfig_chooses_the_context_unless_a_flag_does(cluster, closed_port, tmp_path):
+def test_the_first_kubeconfig_chooses_the_context_unless_a_flag_does(cluster, tmp_path):
     other = yaml.safe_load(
-        kubeconfig(cluster, server=f"https://127.0.0.1:{closed_port}").read_text().replace("sandbox", "other")
+        kubeconfig(cluster, server=f"https://127.0.0.1:{reserve_port()}")
+        .read_text()
+        .replace("sandbox", "other")
     )
     (tmp_path / "other").write_text(yaml.safe_dump(other))
     both = os.pathsep.join(map(str, [tmp_path / "missing", cluster.kubeconfig, tmp_path / "other"]))

@@ -11,6 +11,7 @@ from e2e.support.kinds import widgets
 from e2e.support.operator import metrics
 from e2e.support.proxy import DROP, DROP_REPLY, Status
 from e2e.support.schemas import PLAIN, WITH_LEGACY
+from e2e.support.upgrades import flipped
 from e2e.support.waiting import eventually
 from restow.sandbox.installation import account_token, install
 
@@ -90,8 +91,7 @@ def test_only_the_leader_works_and_its_successor_goes_on_from_the_checkpoint(ope
 
 
 def test_sigterm_ends_it_cleanly_and_frees_the_lease(operated):
-    kind = seeded(operated, 200)
-    kind.flip("v1")
+    kind = flipped(operated, widgets(200))
     pod = operated.operator("--max-rate=2")
     operated.automatic(kind).reaches("Migrating")
     assert pod.process.terminate() == 0
@@ -101,8 +101,7 @@ def test_sigterm_ends_it_cleanly_and_frees_the_lease(operated):
 
 
 def test_a_leader_that_cannot_renew_its_lease_stops_until_it_can(operated):
-    kind = seeded(operated, 200)
-    kind.flip("v1")
+    kind = flipped(operated, widgets(200))
     proxy = operated.operator_proxy()
     pod = operated.operator("--auto=off", "--lease-duration=4s", kubeconfig=proxy.kubeconfig)
     migration = operated.migration(kind, maxRate=2)
@@ -190,8 +189,7 @@ def test_a_retry_writes_only_the_object_that_was_blocked(operated):
 
 
 def test_a_flag_moved_away_and_back_while_it_was_down_voids_the_checkpoint(operated):
-    kind = seeded(operated, 100)
-    kind.flip("v1")
+    kind = flipped(operated, widgets(100))
     proxy = operated.operator_proxy()
     hold = proxy.hold(lambda request: request.prunes(kind))
     pod = operated.operator(kubeconfig=proxy.kubeconfig)
@@ -210,8 +208,7 @@ def test_a_flag_moved_away_and_back_while_it_was_down_voids_the_checkpoint(opera
 
 
 def test_the_command_and_the_operator_can_work_on_one_crd_at_once(operated):
-    kind = seeded(operated, 300)
-    kind.flip("v1")
+    kind = flipped(operated, widgets(300))
     operated.operator("--auto=off")
     migration = operated.migration(kind, maxRate=20)
     migration.reaches("Migrating")
@@ -225,8 +222,7 @@ def test_the_command_and_the_operator_can_work_on_one_crd_at_once(operated):
 def test_it_outlives_a_restart_of_the_api_server_a_compaction_and_a_rotated_token(own_operated, tmp_path):
     cluster, plane = own_operated, own_operated.plane
     install(plane)
-    kind = seeded(cluster, 300)
-    kind.flip("v1")
+    kind = flipped(cluster, widgets(300))
     token = tmp_path / "token"
     token.write_text(account_token(plane))
     pod = cluster.operator("--auto=off", kubeconfig=plane.write_kubeconfig("pod", {"tokenFile": str(token)}))

@@ -3,15 +3,14 @@
 import ast
 import re
 import shlex
-from pathlib import Path
 
 import pytest
 
+from e2e.support.corpus import ROOT
 from restow.cli.main import COMMANDS, main
 from restow.model.findings import BLOCKING
 from restow.model.outcome import Stage
 
-ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 # The place of the reason among a call's arguments.
 REASON_AT = {"Notice": 0, "Problem": 0, "Finding": 0, "warn": 0, "add_problem": 0, "enter": 1}

@@ -3,7 +3,6 @@
 import asyncio
 import socket
 import uuid
-from collections.abc import Callable
 
 import prometheus_client
 import structlog
@@ -19,6 +18,7 @@ from restow.controller.settings import Settings
 from restow.kube import errors
 from restow.kube.client import METADATA_LIST, Api
 from restow.kube.leases import Lease
+from restow.kube.retries import logged
 from restow.migrate.job import Job
 from restow.model.errors import BadInput, Problem
 from restow.model.pacing import byte_bucket, object_bucket
@@ -49,13 +49,9 @@ async def operate(api: Api, settings: Settings) -> None:
     await tenacity.AsyncRetrying(
         retry=tenacity.retry_if_exception_type(WatchFailed),
         wait=tenacity.wait_exponential(max=30),
-        before_sleep=_warning("A watch failed. Starting over."),
+        before_sleep=logged(log.warning, "A watch failed. Starting over."),
     )(_watch_and_lead, api, dispatcher, settings, health_url)
     log.info("Stopped.")
-
-
-def _warning(message: str) -> Callable[[tenacity.RetryCallState], None]:
-    return lambda state: log.warning(message, error=str(state.outcome and state.outcome.exception()))
 
 
 async def _watch_and_lead(
@@ -103,7 +99,7 @@ async def _lead(api: Api, dispatcher: Dispatcher, settings: Settings) -> None:
         retry=tenacity.retry_if_exception_type(errors.KubeError)
         & tenacity.retry_if_not_exception_type(errors.NamespaceMissing),
         wait=tenacity.wait_exponential(max=10),
-        before_sleep=_warning("Cannot get the Lease. Will try again."),
+        before_sleep=logged(log.warning, "Cannot get the Lease. Will try again."),
     )
     try:
         while True:

@@ -11,7 +11,7 @@ from restow.kube.client import Api
 from restow.kube.crds import find_crd
 from restow.kube.errors import KubeError
 from restow.kube.paging import Pager
-from restow.kube.retries import backoff
+from restow.kube.retries import backoff, logged
 from restow.model.crd import Crd
 from restow.model.resources import CRDS
 
@@ -35,13 +35,10 @@ async def wanted_crds(api: Api, catalog: Catalog) -> tuple[list[Crd], str]:
 async def follow_crds(api: Api, catalog: Catalog, revision: str) -> None:
     """Never returns. While the API server is away, the webhook converts with what it last saw."""
 
-    def complain(state: tenacity.RetryCallState) -> None:
-        log.warning("cannot watch CRDs", error=str(state.outcome.exception() if state.outcome else ""))
-
     @tenacity.retry(
         retry=tenacity.retry_if_exception_type((KubeError, orjson.JSONDecodeError)),
         wait=backoff,
-        before_sleep=complain,
+        before_sleep=logged(log.warning, "cannot watch CRDs"),
     )
     async def watch() -> None:
         nonlocal revision

@@ -20,6 +20,11 @@ def backoff(state: tenacity.RetryCallState) -> float:
     return max(_BACKOFF(state), error.retry_after if isinstance(error, ApiError) else 0)
 
 
+def logged(write: Callable[..., None], message: str) -> Callable[[tenacity.RetryCallState], None]:
+    """For `before_sleep`: one log line for each failure, with its error."""
+    return lambda state: write(message, error=str(state.outcome and state.outcome.exception()))
+
+
 async def retrying(
     call: Callable[[], Awaitable[T]],
     *,
