@@ -9,9 +9,9 @@ from e2e.support.cluster import Cluster
 from e2e.support.operator import MIGRATIONS
 from e2e.support.waiting import eventually
 from restow.model.durations import parse_duration
+from restow.model.facts import BadInput
 from restow.model.migration.maintenance import parse_maintenance
 from restow.model.paths import parse_path
-from restow.model.problems import BadInput
 from restow.sandbox.installation import EXAMPLES, MANIFESTS, account_token
 
 CRD = "widgets.example.com"

@@ -8,7 +8,7 @@ import yaml
 
 from restow.files.parsing import parse_documents
 from restow.model.crd import Crd
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput
 from restow.model.schema.tree import as_stored, prune
 from restow.model.values import differences
 from restow.rules.annotation import KEPT_PREFIX

@@ -7,7 +7,7 @@ import pytest
 from restow.authoring.webhook.catalog import Catalog
 from restow.cli.rule_files import read_rules
 from restow.model.crd import Crd
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput
 from restow.rules.conversion import Conversion
 from restow.rules.syntax import RULES_ANNOTATION
 from tests.conversions import crd_of, read, widget

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput
 from restow.rules.kept import kept_paths
 from tests.conversions import BOOLEAN, NUMBER, conversion_of, listed, read, store, widget
 from tests.support.schemas import INTEGER, OPEN, STRING, fields

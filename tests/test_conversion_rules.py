@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from restow.authoring.webhook.catalog import Catalog
 from restow.files.parsing import parse_documents
 from restow.model.crd import Crd
+from restow.model.facts import BadInput
 from restow.model.paths import Wildcard, format_path
-from restow.model.problems import BadInput
 from restow.report.wording import one_line
 from restow.rules.conversion import Conversion
 from restow.rules.syntax import RULES_ANNOTATION, rules_for

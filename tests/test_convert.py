@@ -11,7 +11,7 @@ import yaml
 from restow.convert.applicability import Applicability
 from restow.files.reading import locate, read_crds
 from restow.model.crd import Crd
-from restow.model.remedies import restow
+from restow.model.facts import restow
 from tests.support.converting import COMMON, NEW, OLD, SCHEMAS, Checkout, crd, told, widget
 from tests.support.schemas import INTEGER, STRING, fields, with_spec
 

@@ -6,8 +6,7 @@ import pytest
 
 from restow.model.crd import Crd
 from restow.model.durations import format_time
-from restow.model.facts import Fact
-from restow.model.remedies import restow
+from restow.model.facts import Fact, restow
 from restow.report.formats.text import narrow
 from restow.report.status import product_of, status_report
 from restow.sandbox.authority import Authority

@@ -4,8 +4,8 @@ import shlex
 
 import pytest
 
+from restow.model.facts import Notice
 from restow.model.findings import BLOCKING, Finding, Tally
-from restow.model.notice import Notice
 from restow.model.outcome import Outcome
 from restow.model.paths import allowed, parse_path
 from restow.model.redaction import redact

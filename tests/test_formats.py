@@ -9,10 +9,8 @@ import click
 import pytest
 from markdown_it import MarkdownIt
 
-from restow.model.facts import Fact, quoted
-from restow.model.notice import Notice, Place
+from restow.model.facts import Fact, Notice, Place, helm, kubectl, quoted, restow
 from restow.model.reasons import Reason
-from restow.model.remedies import helm, kubectl, restow
 from restow.report.commands import Invocation
 from restow.report.formats import FORMATS
 from restow.report.report import Entry, Report, Step

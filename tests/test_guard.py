@@ -10,8 +10,7 @@ from restow.guard.review import Operation, Review, Verdict
 from restow.guard.verdicts import Verdicts
 from restow.kube import errors
 from restow.model.crd import Crd
-from restow.model.facts import quoted
-from restow.model.notice import Notice
+from restow.model.facts import Notice, quoted
 from restow.report import guard as told
 from tests.support.standin import StandIn
 

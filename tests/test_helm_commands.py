@@ -9,8 +9,7 @@ from restow.helm.forecast import Forecast
 from restow.helm.program import Answer
 from restow.helm.rendering import Rendered, rendered
 from restow.model.crd import Crd
-from restow.model.problems import BadInput, Problem
-from restow.model.remedies import Again
+from restow.model.facts import Again, BadInput, Problem
 from restow.report.wording import words
 from tests.support.schemas import INTEGER, PLAIN, with_spec
 from tests.test_invocation import typed

@@ -4,7 +4,7 @@ import click
 
 from restow.cli.invocation import TYPED, invocation
 from restow.cli.main import main
-from restow.model.remedies import Again
+from restow.model.facts import Again
 
 
 def typed(verb, *arguments):

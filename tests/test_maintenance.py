@@ -5,8 +5,8 @@ import random
 import pytest
 
 from restow.model.durations import format_time, parse_time
+from restow.model.facts import BadInput
 from restow.model.migration.maintenance import parse_maintenance
-from restow.model.problems import BadInput
 from tests.support.words import raises
 
 

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
+from restow.model.facts import Problem
 from restow.model.nesting import DEEPEST, decode_reply, is_too_deep
-from restow.model.problems import Problem
 from restow.model.schema.tree import compile_schema
 from restow.model.values import decode, encode, same
 

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from restow.model.durations import format_duration, format_time, parse_duration, parse_time
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput
 from restow.model.resources import Resource
 from restow.model.versions import precedes, ranked
 

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from restow.model.facts import BadInput
 from restow.model.paths import Wildcard, covers, format_path, generalise, parse_path, split_paths
-from restow.model.problems import BadInput
 
 KEYS = st.text(max_size=6) | st.sampled_from(["*", "a.b/c", "0", 'x"y', "a,b"])
 CONCRETE = st.lists(KEYS | st.integers(0, 10**6), min_size=1, max_size=5).map(tuple)

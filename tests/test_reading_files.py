@@ -11,7 +11,7 @@ import yaml
 from restow.cli.rule_files import read_rules
 from restow.files.parsing import BadFile, parse_documents, text_of
 from restow.files.reading import files_below, helm_source, read_crds
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput
 from restow.report.wording import words
 from tests.conversions import EXAMPLE
 from tests.support.words import raises

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from restow.model.crd import Crd
-from restow.model.problems import BadInput, Problem
+from restow.model.facts import BadInput, Problem
 from restow.model.schema.tree import prune
 from restow.repair.helm_manifests import misfits, relabelled
 from restow.repair.revived_versions import fenced, revived, withdrawn

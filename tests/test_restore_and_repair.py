@@ -5,7 +5,7 @@ import pytest
 from restow.engine import backup
 from restow.migrate.steps import migrate_crd
 from restow.model.crd import Crd
-from restow.model.remedies import Again, kubectl, restow
+from restow.model.facts import Again, kubectl, restow
 from restow.repair.repairing import Wishes, repair_crds
 from restow.report.repair import repair_entry
 from restow.report.restore import restore_report

@@ -10,9 +10,9 @@ import yaml
 
 from restow.engine.backup import NOTE, save, save_before_change
 from restow.model.crd import Crd
+from restow.model.facts import BadInput
 from restow.model.nesting import decode_reply
 from restow.model.paths import format_path, parse_path
-from restow.model.problems import BadInput
 from restow.model.schema.tree import compile_schema, prune
 from restow.model.values import same
 from restow.report.wording import words

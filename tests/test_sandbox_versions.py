@@ -2,7 +2,7 @@
 
 import pytest
 
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput
 from restow.sandbox.binaries import control_plane_binaries, kubernetes_version
 from restow.sandbox.processes import isolated_environment
 

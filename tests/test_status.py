@@ -7,7 +7,7 @@ import pytest
 from restow.kube.crds import Selection
 from restow.migrate.steps import migrate_crd
 from restow.model.crd import Crd
-from restow.model.remedies import restow
+from restow.model.facts import restow
 from restow.report.formats.text import narrow
 from restow.report.status import status_report
 from restow.report.wording import words

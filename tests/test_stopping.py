@@ -6,7 +6,7 @@ import pytest
 
 from restow.engine.job import Job, each
 from restow.kube.errors import Unreachable
-from restow.model.notice import Notice
+from restow.model.facts import Notice
 from restow.model.outcome import Outcome
 from restow.model.reasons import Reason
 

@@ -8,8 +8,8 @@ from random import Random
 import pytest
 
 from restow.authoring.roundtrip.generating import Generator
+from restow.model.facts import BadInput
 from restow.model.paths import covers, format_path
-from restow.model.problems import BadInput
 from restow.model.values import dig, same
 from restow.report.wording import words
 from restow.rules.checking import check_rules

@@ -9,10 +9,8 @@ from restow.check.comparing import paired
 from restow.check.installer_apply import with_spec
 from restow.model.checks import Check, Result
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.notice import Notice
+from restow.model.facts import Again, Fact, Notice, restow
 from restow.model.reasons import Reason
-from restow.model.remedies import Again, restow
 from restow.model.schema.tree import fits
 from restow.upgrade.interim import bridge, while_migrating, without_borrowed
 from restow.upgrade.manifest import adopted, body_of, own_apply

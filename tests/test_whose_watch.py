@@ -4,7 +4,7 @@ import pytest
 
 from restow.model.crd import Crd
 from restow.model.durations import format_time
-from restow.model.problems import Problem
+from restow.model.facts import Problem
 from restow.retire.collector import Past, never_preferred, surely_watching, why_not_watching
 from restow.retire.event_sizes import Heard, bookmarks_are_packed, changes_are_packed, frames_of
 from restow.retire.meters import Page

@@ -14,8 +14,7 @@ from pathlib import Path
 from restow.callers.audit_formats import events_in
 from restow.callers.call_counting import CallCounter
 from restow.callers.call_log import CallLog
-from restow.model.facts import Fact
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput, Fact
 
 _LONGEST_LINE = 16 << 20  # an event holds at most a request and its reply
 _BUFFER = 1 << 20

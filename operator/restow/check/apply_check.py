@@ -31,8 +31,7 @@ from restow.kube.client import METADATA_LIST, Api
 from restow.kube.crds import find_crd
 from restow.kube.paging import objects
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.notice import Notice
+from restow.model.facts import Fact, Notice
 from restow.model.reasons import Reason
 from restow.model.resources import CRDS, Resource
 from restow.model.values import Json, dig

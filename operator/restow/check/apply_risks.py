@@ -6,12 +6,10 @@ from restow.check.crd_change import CrdChange, names_of
 from restow.check.deletions import in_crds_folder
 from restow.check.helm_charts import Installed, helm_release_of
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice, kubectl
 from restow.model.installers import Tool, tool_of
-from restow.model.notice import Notice
 from restow.model.ownership import entries_of
 from restow.model.reasons import Reason
-from restow.model.remedies import kubectl
 from restow.model.values import Json, dig
 
 _SHARING_NAMES = (("plural", "singular", "shortNames"), ("kind", "listKind"))

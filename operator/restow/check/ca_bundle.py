@@ -11,8 +11,7 @@ from restow.check.crd_change import CrdChange
 from restow.check.installer_apply import has_placeholder
 from restow.kube.conversion_webhook import WebhookRefused, WebhookUnreachable, webhook_of
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.notice import Notice
+from restow.model.facts import Fact, Notice
 from restow.model.reasons import Reason
 from restow.model.values import Json, dig
 

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator
 from restow.check.schema_changes import Change
 from restow.files.reading import locate
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.notice import Notice, Place
+from restow.model.facts import Fact, Notice, Place
 from restow.model.paths import Path, Wildcard, format_path
 from restow.model.reasons import Reason
 from restow.model.values import dig

@@ -13,14 +13,11 @@ from restow.check.waivers import Waiver
 from restow.migrate.by_rules.moves import Moves
 from restow.model.checks import Check
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Again, BadInput, Fact, Notice
 from restow.model.findings import Finding, blocks
-from restow.model.notice import Notice
 from restow.model.outcome import Outcome
 from restow.model.paths import Path, allowed, parse_path
-from restow.model.problems import BadInput
 from restow.model.reasons import Reason
-from restow.model.remedies import Again
 
 REFUSALS = (
     Reason.STORED_VERSION_REMOVED,

@@ -14,10 +14,8 @@ from restow.check.waivers import Waiver
 from restow.files.reading import helm_source
 from restow.model.allowances import Allowance, allowed_for
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.notice import Notice
+from restow.model.facts import Fact, Notice, restow
 from restow.model.reasons import Reason
-from restow.model.remedies import restow
 
 # These neither refuse an object that was valid, nor change a value that it has.
 _MILD = (Reason.VALUE_ADDED, Reason.MERGE_CHANGED, Reason.NAME_REMOVED)

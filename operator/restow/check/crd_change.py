@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice, restow
 from restow.model.installers import managed_by
-from restow.model.notice import Notice
 from restow.model.reasons import Reason
-from restow.model.remedies import restow
 from restow.model.schema.structural import structural_faults
 from restow.model.values import Json, dig, same
 from restow.model.versions import ranked

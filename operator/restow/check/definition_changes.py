@@ -6,8 +6,7 @@ from typing import Any
 from restow.check.crd_change import CrdChange, names_of
 from restow.check.schema_changes import Change
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.notice import Notice
+from restow.model.facts import Fact, Notice
 from restow.model.paths import Path
 from restow.model.reasons import Reason
 from restow.model.values import Json, dig, same

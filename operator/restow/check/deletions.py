@@ -7,10 +7,8 @@ from dataclasses import dataclass, field
 from restow.check.helm_charts import Installed, helm_release_of
 from restow.files.reading import helm_source
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.notice import Notice
+from restow.model.facts import Fact, Notice, kubectl
 from restow.model.reasons import Reason
-from restow.model.remedies import kubectl
 from restow.model.values import Json
 
 HOOK = "helm.sh/hook"

@@ -9,8 +9,8 @@ from restow.check.deletions import Deletion
 from restow.check.helm_charts import helm_release_of
 from restow.check.waivers import Waiver
 from restow.kube.client import Api
+from restow.model.facts import Notice
 from restow.model.former_labels import manager_of, version_of
-from restow.model.notice import Notice
 from restow.model.values import Json, object_name
 from restow.retire.checks.helm_releases import Releases, find_releases
 from restow.retire.checks.writers import Writers

@@ -4,11 +4,9 @@ import enum
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice, Remedy
 from restow.model.findings import BLOCKING, Finding, Group
-from restow.model.notice import Notice
 from restow.model.reasons import Reason
-from restow.model.remedies import Remedy
 
 _MOST_SUBJECTS = 1000
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from restow.files.parsing import parse_documents
 from restow.kube import errors
 from restow.kube.client import Api
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput
 from restow.model.values import Json, dig
 from restow.retire.checks.helm_releases import current_releases
 

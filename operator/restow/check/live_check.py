@@ -20,13 +20,10 @@ from restow.kube.client import Api, connect
 from restow.kube.crds import find_crd
 from restow.kube.login import Target
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Again, Fact, Notice, Problem, repeated
 from restow.model.findings import Tally
-from restow.model.notice import Notice
 from restow.model.outcome import Outcome
-from restow.model.problems import Problem
 from restow.model.reasons import Reason
-from restow.model.remedies import Again, repeated
 from restow.model.values import Json
 from restow.retire.search import Search
 

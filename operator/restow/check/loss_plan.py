@@ -8,12 +8,10 @@ from restow.check.crd_change import CrdChange
 from restow.check.harms import Effect, When
 from restow.check.object_effects import effect_of
 from restow.engine.proof_plan import broken_rules, judge, wrong_types
-from restow.model.facts import Fact
-from restow.model.notice import Notice
+from restow.model.facts import Fact, Notice, restow
 from restow.model.ordinary_writes import preferred_version
 from restow.model.paths import Path, allowed, format_path
 from restow.model.reasons import Reason
-from restow.model.remedies import restow
 from restow.model.schema.comparison import lossy_paths, needs_comparison
 from restow.model.schema.tree import Schema, as_stored, prune
 from restow.model.values import Json

@@ -11,8 +11,7 @@ from restow.convert.applicability import Applicability
 from restow.engine.validation.validator import Validator
 from restow.kube.client import Api
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.notice import Notice, Place
+from restow.model.facts import Fact, Notice, Place
 from restow.model.paths import format_path
 from restow.model.reasons import Reason
 from restow.model.schema.tree import as_stored

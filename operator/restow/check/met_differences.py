@@ -8,8 +8,7 @@ from restow.convert.folders import notice_at
 from restow.convert.mentions import Mention
 from restow.convert.trees import has, leaves
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.notice import Notice
+from restow.model.facts import Fact, Notice
 from restow.model.paths import Path, allowed, covers, format_path
 from restow.model.reasons import Reason
 

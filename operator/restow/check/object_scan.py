@@ -18,9 +18,9 @@ from restow.engine.views import Views
 from restow.kube import errors
 from restow.kube.conversion_webhook import WebhookUnreachable, webhook_of
 from restow.model.crd import Crd
+from restow.model.facts import RestowError
 from restow.model.findings import Finding
 from restow.model.outcome import Outcome, Progress, Stage
-from restow.model.problems import RestowError
 from restow.model.values import Json, object_name
 
 Observer = Callable[[Json], None]  # it is shown each object's metadata

@@ -8,8 +8,7 @@ from restow.check.object_effects import plan_writes
 from restow.check.schema_changes import Change
 from restow.engine.validation.validator import Validator
 from restow.kube.client import Api
-from restow.model.facts import Fact
-from restow.model.notice import Notice
+from restow.model.facts import Fact, Notice
 from restow.model.paths import format_path
 from restow.model.reasons import Reason
 from restow.model.schema.tree import mistyped

@@ -16,15 +16,12 @@ from restow.check.schema_changes import LOSSES, erasures
 from restow.check.tried_changes import report_differences
 from restow.engine.job import Job
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice, RestowError, restow
 from restow.model.former_labels import version_of
-from restow.model.notice import Notice
 from restow.model.ordinary_writes import preferred_version
 from restow.model.outcome import Outcome
-from restow.model.problems import RestowError
 from restow.model.prunes import foreign_prune, unproven_prune
 from restow.model.reasons import Reason
-from restow.model.remedies import restow
 from restow.model.schema.comparison import lossy_paths
 from restow.model.values import Json, object_name
 

@@ -10,9 +10,8 @@ from restow.engine.validation.new_rules import CEL, LIST_TYPE
 from restow.kube import errors
 from restow.kube.client import Api
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice
 from restow.model.guard import JUDGED, judged
-from restow.model.notice import Notice
 from restow.model.reasons import Reason
 from restow.model.resources import CRDS
 from restow.model.values import Json, dig, encode

@@ -19,12 +19,10 @@ from restow.migrate.by_rules.reshaping import Reshaped, Reshaper
 from restow.migrate.by_rules.sweep import showing_all
 from restow.migrate.by_rules.trial import RuleTrial
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Again, Fact, Notice
 from restow.model.findings import Finding, blocks
-from restow.model.notice import Notice
 from restow.model.ownership import entries_of, owns_fields
 from restow.model.reasons import Reason
-from restow.model.remedies import Again
 from restow.model.scaffold import is_scaffold, taken_down
 from restow.model.values import object_name
 

@@ -8,13 +8,11 @@ from restow.check.clients import Clients
 from restow.check.crd_change import CrdChange
 from restow.check.definition_changes import uneven_subresources
 from restow.check.schema_changes import LOSSES, Change, erasures
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice, restow
 from restow.model.installers import Tool, tool_of
-from restow.model.notice import Notice
 from restow.model.ordinary_writes import preferred_version
 from restow.model.paths import format_path
 from restow.model.reasons import Reason
-from restow.model.remedies import restow
 
 _ON_WRITES = (
     *(Reason.VALIDATION_TIGHTENED, Reason.NEW_REQUIRED_FIELD),

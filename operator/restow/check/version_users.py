@@ -6,10 +6,8 @@ from restow.check.crd_change import CrdChange
 from restow.check.request import Request
 from restow.engine.job import Job
 from restow.model.checks import RECORDS, Check, Result
-from restow.model.facts import Fact
-from restow.model.notice import Notice
+from restow.model.facts import Fact, Notice, Remedy
 from restow.model.reasons import Reason
-from restow.model.remedies import Remedy
 from restow.model.versions import ranked
 from restow.retire.checks.writers import Writers
 from restow.retire.evidence import Evidence

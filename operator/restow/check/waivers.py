@@ -8,10 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from restow.files.reading import handwritten
-from restow.model.facts import Fact
-from restow.model.notice import Notice
+from restow.model.facts import BadInput, Fact, Notice
 from restow.model.paths import Path, covers, parse_path
-from restow.model.problems import BadInput
 from restow.model.reasons import Reason
 
 # A write would lose data, the API server would refuse all the same, or the check did not finish.

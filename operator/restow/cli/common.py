@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from restow.model.durations import parse_duration
-from restow.model.facts import Fact
-from restow.model.problems import BadInput, Problem, RestowError
+from restow.model.facts import BadInput, Fact, Problem, RestowError
 from restow.model.reasons import Reason
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from restow import __version__
 from restow.cli.common import Cluster, cluster_options, exit_status
 from restow.cli.invocation import TYPED
 from restow.cli.output import buffer_stdout, fill_closed_streams, say
-from restow.model.problems import RestowError
+from restow.model.facts import RestowError
 
 # Each is `command` in the module of that name, in the order in which a user meets them.
 COMMANDS = (

@@ -12,8 +12,7 @@ import click
 
 from restow.cli.common import DURATION, Command, Parsed, complete_crds
 from restow.model.allowances import parse_allowances
-from restow.model.facts import Fact
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput, Fact
 from restow.report.formats import FORMATS
 
 if TYPE_CHECKING:

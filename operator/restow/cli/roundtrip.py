@@ -10,8 +10,7 @@ from restow.cli import options
 from restow.cli.common import Cluster, Parsed, cluster_options, complete_crds, run_loop
 from restow.cli.webhook_options import webhook_options
 from restow.model.allowances import parse_allowances
-from restow.model.facts import Fact
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput, Fact
 
 if TYPE_CHECKING:
     from restow.engine.job import Job

@@ -12,8 +12,7 @@ import click
 
 from restow.files.parsing import parse_documents
 from restow.files.reading import handwritten, label
-from restow.model.facts import Fact
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput, Fact
 from restow.rules.rule import Function
 from restow.rules.syntax import RuleSet, parse_rule_files
 

@@ -19,9 +19,7 @@ from restow.engine.stopping import Stop
 from restow.kube.client import connect
 from restow.kube.errors import NoCluster
 from restow.kube.login import Target
-from restow.model.facts import Fact
-from restow.model.notice import Notice
-from restow.model.problems import Problem, RestowError
+from restow.model.facts import Fact, Notice, Problem, RestowError
 from restow.model.reasons import Reason
 from restow.report.report import Report
 

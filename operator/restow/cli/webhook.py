@@ -9,8 +9,7 @@ import click
 
 from restow.cli.common import Cluster, cluster_options
 from restow.cli.logs import configure_logging, log_format_option
-from restow.model.facts import Fact
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput, Fact
 
 if TYPE_CHECKING:
     from restow.kube.client import Api

@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from restow.cli.common import Parsed
-from restow.model.facts import Fact
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput, Fact
 
 F = TypeVar("F", bound=Callable[..., Any])
 

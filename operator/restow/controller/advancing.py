@@ -17,12 +17,11 @@ from restow.kube.client import METADATA_LIST
 from restow.kube.crds import CrdChanged, read_crd
 from restow.migrate import steps
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice
 from restow.model.migration import transitions
 from restow.model.migration.permits import Permit, UpTo, permit
 from restow.model.migration.phases import Phase
 from restow.model.migration.resource import Migration
-from restow.model.notice import Notice
 from restow.model.outcome import Outcome, Progress, Stage
 from restow.model.reasons import Reason
 from restow.model.resources import MIGRATIONS

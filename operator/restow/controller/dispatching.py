@@ -16,9 +16,9 @@ from restow.controller.turns import OperatorTurn, Postponed, Turns
 from restow.kube.crds import CrdChanged
 from restow.kube.errors import Conflict
 from restow.model.crd import Crd
+from restow.model.facts import RestowError
 from restow.model.migration.automatic import settings_of
 from restow.model.migration.succession import FOR_UID
-from restow.model.problems import RestowError
 from restow.model.values import Json
 from restow.report.wording import one_line
 

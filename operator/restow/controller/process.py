@@ -26,10 +26,8 @@ from restow.kube.crds import CrdChanged
 from restow.kube.leases import Lease
 from restow.kube.retries import logged
 from restow.kube.tasks import task_group
-from restow.model.facts import Fact
-from restow.model.problems import BadInput, Problem
+from restow.model.facts import BadInput, Fact, Problem, kubectl
 from restow.model.reasons import Reason
-from restow.model.remedies import kubectl
 from restow.model.resources import CRDS, MIGRATIONS
 from restow.model.values import Json
 

@@ -21,7 +21,7 @@ from restow.kube.crds import find_crd
 from restow.kube.editing import hand_back
 from restow.kube.paging import objects
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import BadInput, Fact, Notice, RestowError
 from restow.model.installers import handed_back
 from restow.model.migration import transitions
 from restow.model.migration.automatic import (
@@ -35,8 +35,6 @@ from restow.model.migration.permits import UpTo, permit
 from restow.model.migration.phases import Phase
 from restow.model.migration.resource import Migration
 from restow.model.migration.succession import Ruling, arbitrate, fault_of, uid_mark
-from restow.model.notice import Notice
-from restow.model.problems import BadInput, RestowError
 from restow.model.reasons import Reason
 from restow.model.resources import MIGRATIONS
 from restow.model.values import Json

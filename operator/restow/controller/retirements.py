@@ -9,12 +9,11 @@ from restow.kube import errors
 from restow.kube.editing import set_served
 from restow.model.checks import quiet_period
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice
 from restow.model.migration import transitions
 from restow.model.migration.permits import Permit, UpTo
 from restow.model.migration.phases import Fate, Phase, Retirement
 from restow.model.migration.resource import Migration
-from restow.model.notice import Notice
 from restow.model.outcome import Outcome
 from restow.model.reasons import Reason
 from restow.retire.evidence import Evidence

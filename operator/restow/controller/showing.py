@@ -5,10 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from restow.model.checks import Check
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice
 from restow.model.findings import Tally
 from restow.model.migration.phases import Phase, Status, StoredCheck, StoredWarning
-from restow.model.notice import Notice
 from restow.model.outcome import Outcome
 from restow.model.reasons import Reason
 from restow.report.advice import Advice

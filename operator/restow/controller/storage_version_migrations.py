@@ -18,15 +18,12 @@ from restow.kube.discovery import served_resources
 from restow.migrate import steps
 from restow.model.crd import Crd
 from restow.model.durations import format_time
-from restow.model.facts import Fact, quoted
+from restow.model.facts import Fact, Notice, Problem, kubectl, quoted
 from restow.model.migration.automatic import Policy, new_migration
 from restow.model.migration.permits import UpTo, permit
 from restow.model.migration.phases import Phase, Status
 from restow.model.migration.resource import REQUESTED, Migration
-from restow.model.notice import Notice
-from restow.model.problems import Problem
 from restow.model.reasons import Reason
-from restow.model.remedies import kubectl
 from restow.model.resources import Resource
 from restow.model.values import Json, dig
 from restow.report.wording import one_line

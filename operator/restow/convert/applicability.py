@@ -10,11 +10,9 @@ from restow.convert.repository import Repository
 from restow.convert.request import is_pipe
 from restow.convert.targets import Targets
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.notice import Notice, Place
+from restow.model.facts import Fact, Notice, Place, repeated, restow
 from restow.model.paths import Path, format_path
 from restow.model.reasons import Reason
-from restow.model.remedies import repeated, restow
 from restow.model.values import Json
 from restow.render.releases import Releases
 

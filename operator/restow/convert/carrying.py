@@ -9,9 +9,8 @@ from restow.convert.fitting import undeclared
 from restow.convert.trees import children, has, put, without
 from restow.model.crd import Crd
 from restow.model.durations import parse_duration
-from restow.model.facts import Fact
+from restow.model.facts import BadInput, Fact, RestowError
 from restow.model.paths import Path
-from restow.model.problems import BadInput, RestowError
 from restow.model.schema.tree import ANYTHING, Schema, as_stored, prune, with_defaults
 from restow.model.values import Json, differences, dig, same
 from restow.rules.annotation import KEPT_PREFIX

@@ -7,8 +7,7 @@ from restow.convert.repository import Repository
 from restow.engine.validation.validator import Validator
 from restow.kube.client import Api
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.notice import Notice
+from restow.model.facts import Fact, Notice
 from restow.model.reasons import Reason
 from restow.model.schema.tree import as_stored
 from restow.model.values import Json

@@ -17,9 +17,7 @@ from restow.files.writing import can_replace, replace_file
 from restow.kube.client import Api
 from restow.kube.crds import all_crds
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.notice import Notice
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput, Fact, Notice
 from restow.model.reasons import Reason
 from restow.model.values import dig
 

@@ -18,10 +18,8 @@ from restow.files.parsing import BadFile
 from restow.files.reading import KUSTOMIZATIONS, files_below, label, read_bytes
 from restow.files.source import Source, text_of
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.notice import Notice, Place
+from restow.model.facts import BadInput, Fact, Notice, Place
 from restow.model.paths import Path
-from restow.model.problems import BadInput
 from restow.model.reasons import Reason
 from restow.model.values import dig
 from restow.render.own_charts import rendered_templates

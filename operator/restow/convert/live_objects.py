@@ -11,11 +11,9 @@ from restow.kube.client import Api
 from restow.kube.crds import find_crd
 from restow.kube.paging import objects
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice, restow
 from restow.model.next_apply import failing_entries, relabelling, risky_versions
-from restow.model.notice import Notice
 from restow.model.reasons import Reason
-from restow.model.remedies import restow
 from restow.model.values import dig, object_name
 
 

@@ -17,11 +17,9 @@ from restow.convert.trees import children
 from restow.files.reading import objects_in
 from restow.files.source import decoded
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.notice import Notice, Place
+from restow.model.facts import Command, Fact, Notice, Place
 from restow.model.paths import Path, format_path
 from restow.model.reasons import Reason
-from restow.model.remedies import Command
 from restow.model.values import Json, dig, same
 
 _API_VERSION = re.compile(r"(?<![\w.-])([a-z0-9-]++(?:\.[a-z0-9-]++)++)/(v[0-9][a-z0-9]*)")

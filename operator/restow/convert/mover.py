@@ -16,9 +16,8 @@ from restow.kube.conversion_webhook import WebhookClient, WebhookRefused, Webhoo
 from restow.kube.webhook_access import reach
 from restow.model.allowances import allowed_for
 from restow.model.crd import Crd
-from restow.model.facts import Fact, quoted
+from restow.model.facts import BadInput, Fact, RestowError, quoted
 from restow.model.paths import Path, allowed, generalise
-from restow.model.problems import BadInput, RestowError
 from restow.model.reasons import Reason
 from restow.model.redaction import redact
 from restow.model.schema.object_meta import malformed

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput, Fact
 from restow.model.versions import precedes, ranked
 
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from restow.convert.trees import children
 from restow.files.source import Source
+from restow.model.facts import BadInput
 from restow.model.paths import Path
-from restow.model.problems import BadInput
 from restow.model.schema.comparison import needs_comparison
 from restow.model.schema.tree import ANYTHING, Schema
 

@@ -13,10 +13,8 @@ from typing import Any
 from restow.convert.templates import HOLE, read_template
 from restow.files.parsing import BadFile
 from restow.files.source import Source
-from restow.model.facts import Fact
-from restow.model.notice import Place
+from restow.model.facts import Command, Fact, Place
 from restow.model.paths import Path
-from restow.model.remedies import Command
 from restow.model.values import Json, dig
 
 SUFFIXES = (".tf", ".tofu")

@@ -14,10 +14,9 @@ import yaml
 from restow.kube.client import Api
 from restow.kube.paging import objects
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Problem
 from restow.model.nesting import is_too_deep
 from restow.model.ownership import entries_of
-from restow.model.problems import Problem
 from restow.model.reasons import Reason
 from restow.model.schema.comparison import lossy_paths
 from restow.model.values import Json, content, differences, dig, encode

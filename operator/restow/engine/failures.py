@@ -1,11 +1,8 @@
 """Turns the error that stopped a run into a notice with a reason and a way on."""
 
 from restow.kube import errors
-from restow.model.facts import Fact
-from restow.model.notice import Notice
-from restow.model.problems import BadInput, Problem, RestowError
+from restow.model.facts import BadInput, Fact, Notice, Problem, RestowError, restow
 from restow.model.reasons import Reason
-from restow.model.remedies import restow
 
 
 def notice_of(error: RestowError, crd_name: str) -> Notice:

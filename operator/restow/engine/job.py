@@ -17,10 +17,9 @@ from restow.kube import errors
 from restow.kube.client import Api
 from restow.kube.tasks import task_group
 from restow.model.allowances import Allowance, allowed_for
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Problem
 from restow.model.outcome import Outcome, Progress
 from restow.model.paths import Path
-from restow.model.problems import Problem
 
 if TYPE_CHECKING:
     from restow.rules.rulebook import Rulebook

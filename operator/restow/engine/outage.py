@@ -9,10 +9,8 @@ from restow.engine.throttle import Throttle
 from restow.kube import errors
 from restow.kube.conversion_webhook import webhook_url
 from restow.kube.retries import TRANSIENT, retrying
-from restow.model.facts import Fact
-from restow.model.notice import Notice
+from restow.model.facts import Fact, Notice, Problem
 from restow.model.outcome import Progress, Stage
-from restow.model.problems import Problem
 from restow.model.reasons import Reason
 from restow.model.values import Json
 

@@ -6,15 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice, restow
 from restow.model.findings import Cause, Finding
 from restow.model.former_labels import former_labels, manager_of, origins, version_of
-from restow.model.notice import Notice
 from restow.model.ownership import entries_of, given_back
 from restow.model.paths import Path, allowed, format_path
 from restow.model.prunes import written_since_the_flip
 from restow.model.reasons import Reason
-from restow.model.remedies import restow
 from restow.model.schema.claims import claims_beyond, holds, was_applied
 from restow.model.schema.comparison import lossy_paths, needs_comparison
 from restow.model.schema.tree import ANYTHING, RESOURCE_KEYS, Schema, mistyped, with_defaults

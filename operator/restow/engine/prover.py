@@ -21,8 +21,8 @@ from restow.engine.views import Views
 from restow.kube import errors
 from restow.kube.client import Api
 from restow.kube.conversion_webhook import WebhookClient, WebhookRefused, WebhookUnreachable
+from restow.model.facts import Problem
 from restow.model.findings import Cause, Finding, blocks
-from restow.model.problems import Problem
 from restow.model.prunes import written_since_the_flip
 from restow.model.reasons import Reason
 from restow.model.schema.tree import ANYTHING, as_stored, prune, with_defaults

@@ -5,7 +5,7 @@ import contextlib
 from collections import Counter
 from collections.abc import Iterator
 
-from restow.model.notice import Notice
+from restow.model.facts import Notice
 
 
 class Stop:

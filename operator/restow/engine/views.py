@@ -1,8 +1,8 @@
 """Holds one object as each version shows it at one resourceVersion."""
 
 from restow.kube.client import Api
+from restow.model.facts import RestowError
 from restow.model.findings import Finding
-from restow.model.problems import RestowError
 from restow.model.resources import Resource
 from restow.model.values import Json
 

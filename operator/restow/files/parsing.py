@@ -10,9 +10,7 @@ import yaml
 
 from restow.files.events import json_events, key_text, scalar_value, yaml_events
 from restow.files.slips import first_slip
-from restow.model.facts import Fact
-from restow.model.notice import Place
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput, Fact, Place
 
 _MOST_LEVELS = 128  # schemas and values are walked recursively, with a few frames for each level
 _MOST_ALIAS_BYTES = 32 << 20

@@ -14,11 +14,8 @@ from restow.files.parsing import BadFile, Document
 from restow.files.slips import first_slip
 from restow.files.source import Source
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.notice import Place
+from restow.model.facts import BadInput, Fact, Place, kubectl
 from restow.model.paths import Path
-from restow.model.problems import BadInput
-from restow.model.remedies import kubectl
 from restow.model.values import Json, dig, same
 
 MOST_BYTES = 256 << 20

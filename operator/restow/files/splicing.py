@@ -15,8 +15,8 @@ from restow.files.lines import Edit, Lines, shifted
 from restow.files.parsing import parse_documents
 from restow.files.scalar_text import inline, literal, respelled
 from restow.files.source import Source, encoded_like
+from restow.model.facts import BadInput
 from restow.model.paths import Path
-from restow.model.problems import BadInput
 from restow.model.values import Json, dig, encode, same
 
 Moves = Mapping[Path, Sequence[Path]]  # where the value at each old path went; nowhere if it was deleted

@@ -5,11 +5,9 @@ import asyncio
 from restow.guard.review import Review, Verdict
 from restow.kube import errors
 from restow.kube.client import METADATA_LIST, Api
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice, kubectl
 from restow.model.guard import ALLOW_DELETE
-from restow.model.notice import Notice
 from restow.model.reasons import Reason
-from restow.model.remedies import kubectl
 from restow.model.values import object_name
 
 _HANGING_SECONDS = 6

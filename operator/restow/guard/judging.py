@@ -15,15 +15,12 @@ from restow.guard.prunes import judge_prune
 from restow.guard.review import Operation, Review, Verdict
 from restow.kube import errors
 from restow.kube.client import METADATA_LIST, Api
-from restow.model.facts import Fact
+from restow.model.facts import BadInput, Fact, Notice, Problem, Remedy, kubectl, restow
 from restow.model.guard import ALLOW_LOSS
 from restow.model.next_apply import relabelling
-from restow.model.notice import Notice
 from restow.model.outcome import Progress
 from restow.model.paths import Path, parse_path, split_paths
-from restow.model.problems import BadInput, Problem
 from restow.model.reasons import Reason
-from restow.model.remedies import Remedy, kubectl, restow
 from restow.model.resources import MIGRATIONS
 
 # These say nothing about the CRD, so they give no verdict, and the client is asked to try again.

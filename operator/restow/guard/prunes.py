@@ -11,12 +11,10 @@ from restow.guard.review import Review, Verdict
 from restow.kube import errors
 from restow.kube.client import Api
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice, restow
 from restow.model.findings import Finding
-from restow.model.notice import Notice
 from restow.model.outcome import Outcome
 from restow.model.reasons import Reason
-from restow.model.remedies import restow
 from restow.model.resources import CRDS
 from restow.model.schema.tree import prune
 from restow.model.values import object_name, same

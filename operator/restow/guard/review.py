@@ -5,8 +5,8 @@ import hashlib
 from dataclasses import dataclass
 
 from restow.model.crd import Crd
+from restow.model.facts import Notice
 from restow.model.guard import ALLOW_DELETE, ALLOW_LOSS, MODE
-from restow.model.notice import Notice
 from restow.model.values import Json, encode
 
 

@@ -10,9 +10,8 @@ from restow.guard.identity import Identity, identity_in, new_identity
 from restow.kube import errors
 from restow.kube.client import Api
 from restow.kube.retries import retrying
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Problem
 from restow.model.guard import CONFIGURATIONS, NAME
-from restow.model.problems import Problem
 from restow.model.reasons import Reason
 from restow.model.resources import SECRETS
 from restow.model.values import Json

@@ -5,8 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from restow.model.facts import Fact
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput, Fact
 
 # It stands for a value in a repeated command. Helm refuses it in --set, so it cannot become one by accident.
 WITHHELD = "<as before>"

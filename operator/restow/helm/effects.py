@@ -13,9 +13,8 @@ from restow.helm.arguments import HelmCommand, Verb
 from restow.helm.forecast import Forecast
 from restow.helm.rendering import Rendered, crds_in
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice
 from restow.model.installers import Installer, Tool, managed_by
-from restow.model.notice import Notice
 from restow.model.paths import format_path
 from restow.model.reasons import Reason
 

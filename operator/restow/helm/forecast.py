@@ -11,10 +11,8 @@ from restow.helm.program import Answer, Helm
 from restow.helm.rendering import Rendered, crds_in, rendered
 from restow.kube import errors
 from restow.kube.client import Api
-from restow.model.facts import Fact
-from restow.model.problems import Problem
+from restow.model.facts import Fact, Problem, restow
 from restow.model.reasons import Reason
-from restow.model.remedies import restow
 from restow.model.values import Json, decode
 
 _UNKNOWN_KIND = re.compile(r'no matches for kind "(\w+)" in version "([\w./-]+)"')

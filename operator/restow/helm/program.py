@@ -14,8 +14,7 @@ from pathlib import Path
 from restow.files.reading import read_bytes
 from restow.helm.arguments import GLOBAL, HelmCommand, Word
 from restow.kube.login import Login, Target
-from restow.model.facts import Fact
-from restow.model.problems import BadInput, Problem
+from restow.model.facts import BadInput, Fact, Problem
 from restow.model.reasons import Reason
 
 _FILE_FLAGS = ("--values", "--set-file")

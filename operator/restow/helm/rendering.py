@@ -10,8 +10,7 @@ from restow.files.crd_shape import crd_faults
 from restow.files.parsing import parse_documents
 from restow.files.reading import objects_in
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput, Fact
 from restow.model.values import Json, dig
 
 _SOURCE = re.compile(r"^# Source: (.*)$", re.M)

@@ -18,10 +18,8 @@ from restow.helm.program import Helm
 from restow.helm.writing import apply_ahead, apply_from_folder, passes_for
 from restow.kube.crds import find_crd
 from restow.migrate.steps import migrate_crd
-from restow.model.facts import Fact
-from restow.model.notice import Notice
+from restow.model.facts import Fact, Notice, Problem
 from restow.model.outcome import Outcome, Progress, Stage
-from restow.model.problems import Problem
 from restow.model.reasons import Reason
 from restow.upgrade.planning import CrdPlan, Order
 from restow.upgrade.result import Upgrade, recording

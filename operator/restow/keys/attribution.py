@@ -14,10 +14,9 @@ from restow.kube import errors
 from restow.kube.client import METADATA
 from restow.kube.paging import Pager
 from restow.kube.retries import retrying
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Problem
 from restow.model.findings import Finding
 from restow.model.outcome import Outcome, Progress, Stage
-from restow.model.problems import Problem
 from restow.model.reasons import Reason
 from restow.model.resources import Resource
 from restow.model.values import Json, object_name

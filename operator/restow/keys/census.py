@@ -6,8 +6,7 @@ from restow.keys.counters import SERIES, Census, Server, parse_server
 from restow.kube.apiservers import TRIES_PER_SERVER
 from restow.kube.client import Api
 from restow.kube.retries import retrying
-from restow.model.facts import Fact
-from restow.model.problems import Problem
+from restow.model.facts import Fact, Problem
 from restow.model.reasons import Reason
 
 _WANTED = re.compile(rf"\n(?:{'|'.join(SERIES)})[^\n]*".encode())  # the page runs to megabytes

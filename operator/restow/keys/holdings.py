@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from restow.engine.views import Views
 from restow.keys.counters import Census, Uses
-from restow.model.notice import Notice
+from restow.model.facts import Notice
 
 
 @dataclass(kw_only=True)

@@ -12,10 +12,8 @@ from restow.keys.counters import (
     was_ever_used,
 )
 from restow.keys.holdings import Holdings, KeySurvey
-from restow.model.facts import Fact
-from restow.model.notice import Notice
+from restow.model.facts import Again, Fact, Notice, restow
 from restow.model.reasons import Reason
-from restow.model.remedies import Again, restow
 
 
 def doubts_about_servers(survey: KeySurvey) -> Iterator[Notice]:

@@ -20,10 +20,8 @@ from restow.kube import errors
 from restow.kube.apiservers import count_servers, renewals
 from restow.kube.client import METADATA, METADATA_LIST, Api
 from restow.kube.stored_resources import Choice, choose_resources, defining_crd
-from restow.model.facts import Fact
-from restow.model.notice import Notice
+from restow.model.facts import Fact, Notice, Problem
 from restow.model.outcome import Outcome
-from restow.model.problems import Problem
 from restow.model.prunes import is_proven
 from restow.model.reasons import Reason
 from restow.model.resources import Resource

@@ -11,9 +11,8 @@ import aiohttp
 from restow.kube.errors import cause_of
 from restow.kube.trust import client_tls
 from restow.model.crd import Crd
-from restow.model.facts import Fact, quoted
+from restow.model.facts import Fact, RestowError, quoted
 from restow.model.nesting import decode_reply
-from restow.model.problems import RestowError
 from restow.model.values import Json, dig, encode
 
 _TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=5)  # the API server also waits 30 seconds

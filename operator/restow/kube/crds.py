@@ -8,10 +8,8 @@ from restow.kube import errors
 from restow.kube.client import Api
 from restow.kube.paging import objects
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.problems import BadInput, Problem
+from restow.model.facts import BadInput, Fact, Problem, kubectl
 from restow.model.reasons import Reason
-from restow.model.remedies import kubectl
 from restow.model.resources import CRDS
 
 _LIST_CRDS = kubectl("get", "crds")

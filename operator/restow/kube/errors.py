@@ -7,8 +7,7 @@ The server's own words can quote an object's values: pass `ApiError.message` thr
 import re
 from collections.abc import Mapping
 
-from restow.model.facts import Fact, quoted
-from restow.model.problems import RestowError
+from restow.model.facts import Fact, RestowError, quoted
 from restow.model.values import Json, decode, dig
 
 MOST_UNDECRYPTABLE = 100  # so many are named

@@ -8,8 +8,7 @@ from typing import Any
 
 import yaml
 
-from restow.model.facts import Fact
-from restow.model.problems import RestowError
+from restow.model.facts import Fact, RestowError
 from restow.model.values import Json
 
 _TYPES: dict[str, type] = {

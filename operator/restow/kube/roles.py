@@ -5,8 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from restow.model.facts import Fact
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput, Fact
 from restow.model.resources import CRDS, LEASES, MIGRATIONS, Resource
 from restow.model.values import Json
 

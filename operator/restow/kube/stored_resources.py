@@ -11,9 +11,7 @@ from restow.kube.crds import find_crd
 from restow.kube.discovery import Served, full_name, served_resources
 from restow.kube.paging import objects
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.problems import BadInput
-from restow.model.remedies import kubectl
+from restow.model.facts import BadInput, Fact, kubectl
 from restow.model.resources import CRDS, Resource
 from restow.model.values import dig
 

@@ -9,11 +9,9 @@ from restow.kube import errors
 from restow.kube.client import Api
 from restow.kube.discovery import optional_objects
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Command, Fact, Problem, kubectl
 from restow.model.outcome import Progress, Stage
-from restow.model.problems import Problem
 from restow.model.reasons import Reason
-from restow.model.remedies import Command, kubectl
 from restow.model.values import dig, encode
 
 _POLL_SECONDS = 2

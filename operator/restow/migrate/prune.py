@@ -9,7 +9,7 @@ from restow.kube.paging import objects
 from restow.kube.retries import retrying
 from restow.migrate.bookmark import without_bookmark
 from restow.model.crd import Crd
-from restow.model.notice import Notice
+from restow.model.facts import Notice
 from restow.model.prunes import is_proven, on_record, prune_adopted, unproven_prune, written_since_the_flip
 from restow.model.resources import CRDS
 from restow.model.values import Json

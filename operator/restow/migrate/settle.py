@@ -12,12 +12,10 @@ from restow.engine.job import Job
 from restow.kube.apiservers import age_of
 from restow.kube.discovery import served_storage_hash
 from restow.model.crd import Crd, storage_hash
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Problem, kubectl
 from restow.model.installers import last_change
 from restow.model.outcome import Progress, Stage
-from restow.model.problems import Problem
 from restow.model.reasons import Reason
-from restow.model.remedies import kubectl
 
 
 async def settle(job: Job, crd: Crd, changed_at: float | None) -> None:

@@ -20,15 +20,12 @@ from restow.migrate.settle import settle
 from restow.migrate.sweep import Mode, Sweep
 from restow.migrate.validating import Validation
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice, Problem, restow
 from restow.model.installers import change_at_source
 from restow.model.migration.checkpoint import Checkpoint
-from restow.model.notice import Notice
 from restow.model.outcome import Outcome
-from restow.model.problems import Problem
 from restow.model.prunes import distrusted, is_proven
 from restow.model.reasons import Reason
-from restow.model.remedies import restow
 from restow.model.scaffold import is_scaffold
 
 

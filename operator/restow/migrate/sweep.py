@@ -21,14 +21,12 @@ from restow.kube import errors
 from restow.kube.conversion_webhook import WebhookClient
 from restow.migrate.bookmark import FEWEST_OBJECTS, leave_bookmark, read_bookmark
 from restow.migrate.other_migrator import stand_back
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Problem, restow
 from restow.model.findings import AtRisk, Cause, Finding, Tally, blocks
 from restow.model.migration.checkpoint import Checkpoint, written_since
 from restow.model.outcome import Outcome, Progress, Stage
 from restow.model.paths import Path, allowed
-from restow.model.problems import Problem
 from restow.model.reasons import Reason
-from restow.model.remedies import restow
 
 _LOOK_AROUND_SECONDS = 5
 

@@ -4,10 +4,9 @@ import enum
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Remedy
 from restow.model.installers import Installer
 from restow.model.reasons import Reason
-from restow.model.remedies import Remedy
 
 RECORDS = ("OwnerReferences", "HelmReleases", "Configuration")  # these matter for an unserved version too
 CHECKS = ("Traffic", "Writers", *RECORDS, "ManagedElsewhere")

@@ -8,10 +8,8 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from restow.model.facts import Fact
-from restow.model.problems import Problem
+from restow.model.facts import Fact, Problem, restow
 from restow.model.reasons import Reason
-from restow.model.remedies import restow
 from restow.model.resources import Resource
 from restow.model.schema.tree import Schema, compile_schema
 from restow.model.values import Json, dig, encode

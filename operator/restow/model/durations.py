@@ -3,8 +3,7 @@
 import re
 from datetime import UTC, datetime
 
-from restow.model.facts import Fact
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput, Fact
 
 _UNITS = {"d": 86400.0, "h": 3600.0, "ms": 1e-3, "m": 60.0, "s": 1.0, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
 # The digit limits keep any deadline inside the calendar. The Migration CRD has the same pattern.

@@ -7,8 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from restow.model.facts import Fact
-from restow.model.notice import Notice
+from restow.model.facts import Fact, Notice
 from restow.model.paths import Path, Wildcard, allowed, format_path, generalise, parse_path
 from restow.model.reasons import Gravity, Reason
 from restow.model.values import object_name

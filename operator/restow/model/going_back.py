@@ -1,9 +1,8 @@
 """The commands that move a CRD's storage flag back, where that is the way out."""
 
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Remedy, restow
 from restow.model.installers import managed_by
-from restow.model.remedies import Remedy, restow
 
 
 def going_back(crd: Crd, version: str, *flags: str) -> tuple[Fact | None, tuple[Remedy, ...]]:

@@ -7,8 +7,8 @@ strategy None nothing is pruned first, so one field that such a version lacks, e
 from collections.abc import Collection
 
 from restow.model.crd import Crd
+from restow.model.facts import Command, repeated, restow
 from restow.model.ownership import entries_of
-from restow.model.remedies import Command, repeated, restow
 from restow.model.schema.comparison import pairs
 from restow.model.schema.tree import fits
 from restow.model.values import Json

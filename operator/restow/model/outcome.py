@@ -5,10 +5,9 @@ from __future__ import annotations
 import enum
 from dataclasses import dataclass, field
 
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice, failed_verdict
 from restow.model.findings import Tally
 from restow.model.migration.checkpoint import Checkpoint
-from restow.model.notice import Notice, failed_verdict
 from restow.model.paths import Path
 from restow.model.reasons import Reason
 

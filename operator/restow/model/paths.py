@@ -6,8 +6,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from restow.model.facts import Fact
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput, Fact
 
 
 class Wildcard(enum.Enum):

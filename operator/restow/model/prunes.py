@@ -7,12 +7,10 @@ can shorten it and then let go of it.
 
 from restow.model.crd import Crd
 from restow.model.durations import format_time, parse_time
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice, restow
 from restow.model.installers import last_change
-from restow.model.notice import Notice
 from restow.model.ownership import MANAGER, entries_of, relabel
 from restow.model.reasons import Reason
-from restow.model.remedies import restow
 from restow.model.values import Json, dig
 
 _STORED = "f:storedVersions"

@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from restow.files.parsing import parse_documents
-from restow.model.facts import Fact
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput, Fact
 from restow.model.values import Json
 from restow.render.parts import Unfollowed, items, text
 from restow.render.revisions import Revision

@@ -8,8 +8,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
-from restow.model.facts import Fact
-from restow.model.notice import Place
+from restow.model.facts import Fact, Place
 from restow.model.values import Json, dig, encode
 from restow.render.charts import Chart, Local, Remote, local_chart, setting, values_file, values_in
 from restow.render.parts import Unfollowed, items, mapping, text

@@ -6,8 +6,7 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 
-from restow.model.facts import Fact
-from restow.model.notice import Place
+from restow.model.facts import Fact, Place
 from restow.model.values import decode, encode
 from restow.render.charts import Chart, Local, Remote, merged, values_file
 from restow.render.parts import Output, Part, Rendered, Unfollowed, items, text

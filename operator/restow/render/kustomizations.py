@@ -13,9 +13,7 @@ from typing import Any
 
 from restow.files.parsing import parse_documents
 from restow.files.reading import KUSTOMIZATIONS
-from restow.model.facts import Fact
-from restow.model.notice import Place
-from restow.model.problems import BadInput, RestowError
+from restow.model.facts import BadInput, Fact, Place, RestowError
 from restow.model.values import Json, dig, encode
 from restow.render.charts import Chart, Local, Remote, local_chart, values_file, values_in
 from restow.render.helm import template

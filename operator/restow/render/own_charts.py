@@ -8,10 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from restow.files.source import Source, decoded
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.notice import Notice, Place
+from restow.model.facts import BadInput, Fact, Notice, Place
 from restow.model.paths import Path
-from restow.model.problems import BadInput
 from restow.model.reasons import Reason
 from restow.model.values import encode
 from restow.render.charts import Chart, Local, local_chart

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from restow.files.source import Source
-from restow.model.facts import Fact
-from restow.model.notice import Place
+from restow.model.facts import BadInput, Fact, Place, RestowError
 from restow.model.paths import Path
-from restow.model.problems import BadInput, RestowError
 from restow.model.values import Json, dig
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from restow.model.notice import Place
+from restow.model.facts import Place
 from restow.model.paths import Path
 from restow.model.values import Json
 from restow.render.parts import items, mapping, text

@@ -9,11 +9,8 @@ from dataclasses import dataclass, field
 from restow.files.reading import KUSTOMIZATIONS, Release, read_sources, release_of
 from restow.files.source import Source
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.notice import Notice
-from restow.model.problems import BadInput
+from restow.model.facts import Again, BadInput, Fact, Notice
 from restow.model.reasons import Reason
-from restow.model.remedies import Again
 from restow.render.parts import Output, Part, Unfollowed
 from restow.render.revisions import Commit, Revision, repository_of
 from restow.render.survey import SUFFIXES, Memory, Survey

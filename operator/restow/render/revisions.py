@@ -9,8 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from restow.files.reading import MOST_BYTES, label, read_bytes
-from restow.model.facts import Fact
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput, Fact
 from restow.render.parts import Unfollowed
 from restow.render.programs import output_of, own_environment
 

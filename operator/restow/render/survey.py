@@ -15,10 +15,8 @@ from typing import cast
 
 from restow.files.reading import KUSTOMIZATIONS, objects_in
 from restow.files.source import Source
-from restow.model.facts import Fact
-from restow.model.notice import Place
+from restow.model.facts import BadInput, Fact, Place
 from restow.model.paths import Path
-from restow.model.problems import BadInput
 from restow.model.values import Json, dig, encode
 from restow.render import argo_cd, flux
 from restow.render.charts import Chart, Local, local_chart, merged

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from restow.files.reading import KUSTOMIZATIONS, objects_in
 from restow.files.source import Source
-from restow.model.notice import Place
+from restow.model.facts import Place
 from restow.model.paths import Path
 from restow.model.values import Json
 from restow.render.argo_cd import sources_of

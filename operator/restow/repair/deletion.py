@@ -7,11 +7,8 @@ from restow.kube.editing import edit_crd
 from restow.kube.paging import Pager
 from restow.kube.retries import retrying
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.notice import Notice
-from restow.model.problems import Problem
+from restow.model.facts import Again, Fact, Notice, Problem
 from restow.model.reasons import Reason
-from restow.model.remedies import Again
 from restow.repair.result import CrdRepair
 from restow.repair.revived_versions import revived, stranded_version, unfenced, without_webhook
 from restow.retire.old_versions import restored_versions

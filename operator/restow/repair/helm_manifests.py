@@ -8,9 +8,8 @@ import yaml
 
 from restow.files.parsing import parse_documents
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import BadInput, Fact
 from restow.model.paths import Path, format_path, generalise
-from restow.model.problems import BadInput
 from restow.model.schema.tree import mistyped, prune
 from restow.model.values import Json, differences, dig
 from restow.retire.checks.helm_releases import objects_in

@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from restow.kube import errors
 from restow.kube.client import Api
 from restow.model.durations import format_time
-from restow.model.facts import Fact
-from restow.model.notice import Notice
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput, Fact, Notice
 from restow.model.reasons import Reason
 from restow.model.values import Json, dig
 from restow.repair.helm_manifests import misfits, relabelled

@@ -10,13 +10,11 @@ from restow.kube import errors
 from restow.kube.client import Api
 from restow.migrate import steps
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice, restow
 from restow.model.findings import Cause, Finding
-from restow.model.notice import Notice
 from restow.model.ownership import entries_of, relabel
 from restow.model.prunes import distrusted
 from restow.model.reasons import Reason
-from restow.model.remedies import restow
 from restow.model.schema.tree import with_defaults
 from restow.model.values import Json
 from restow.repair.owners import objection_to

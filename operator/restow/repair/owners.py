@@ -10,9 +10,8 @@ from restow.kube import errors
 from restow.kube.client import METADATA
 from restow.kube.retries import retrying
 from restow.migrate.before_write import Prepare, preparing
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice
 from restow.model.findings import Cause, Finding, Tally, blocks
-from restow.model.notice import Notice
 from restow.model.outcome import Outcome, Progress, Stage
 from restow.model.ownership import entries_of, lost_owners
 from restow.model.reasons import Reason

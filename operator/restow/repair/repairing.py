@@ -9,9 +9,8 @@ from restow.kube.crds import read_crd
 from restow.kube.discovery import collectable_resources
 from restow.kube.editing import hand_back
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import BadInput, Fact
 from restow.model.outcome import Outcome
-from restow.model.problems import BadInput
 from restow.repair.deletion import let_deletion_go_on
 from restow.repair.helm_records import mend_releases
 from restow.repair.managed_fields import mend_labels

@@ -7,8 +7,7 @@ import re
 from collections.abc import Iterable
 
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.problems import Problem
+from restow.model.facts import Fact, Problem
 from restow.model.reasons import Reason
 from restow.model.values import Json, decode, dig, encode
 from restow.retire.old_versions import RESTORED, restored_versions

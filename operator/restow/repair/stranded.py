@@ -19,13 +19,10 @@ from restow.migrate import steps
 from restow.migrate.settle import await_discovery, settle
 from restow.migrate.sweep import Mode, Sweep
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Again, Fact, Notice, Problem, repeated, restow
 from restow.model.findings import BLOCKING, OTHER_CAUSES
-from restow.model.notice import Notice
 from restow.model.outcome import Outcome
-from restow.model.problems import Problem
 from restow.model.reasons import Reason
-from restow.model.remedies import Again, repeated, restow
 from restow.model.resources import CRDS
 from restow.repair.result import CrdRepair
 from restow.repair.revived_versions import FENCE, fenced, revived, stranded_version, unfenced, withdrawn

@@ -3,13 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice, Remedy, kubectl, repeated, restow
 from restow.model.findings import BLOCKING, OTHER_CAUSES, BlockedObject, Group, Tally
-from restow.model.notice import Notice
 from restow.model.outcome import Outcome
 from restow.model.paths import Path, format_path
 from restow.model.reasons import Reason
-from restow.model.remedies import Remedy, kubectl, repeated, restow
 from restow.model.values import Json
 from restow.report.wording import NOWHERE, fill, words
 from restow.report.words.engine import particulars

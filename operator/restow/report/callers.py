@@ -6,8 +6,7 @@ from fnmatch import fnmatchcase
 from restow.callers.call_log import Caller, CallLog, Role
 from restow.model.checks import Result
 from restow.model.durations import format_duration, format_time
-from restow.model.facts import Fact
-from restow.model.notice import Notice
+from restow.model.facts import Fact, Notice
 from restow.model.reasons import Reason
 from restow.model.values import Json
 from restow.model.versions import precedes, ranked

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from restow.model.notice import Notice
-from restow.model.remedies import Remedy
+from restow.model.facts import Notice, Remedy
 from restow.report.commands import merged
 from restow.report.report import Entry, Step
 from restow.report.wording import parts

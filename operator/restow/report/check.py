@@ -9,11 +9,10 @@ from restow.check.harms import Harm, When
 from restow.check.request import Request
 from restow.check.schema_changes import Change
 from restow.check.waivers import NEVER_WAIVED
+from restow.model.facts import Notice, Place, Remedy, kubectl, repeated, restow
 from restow.model.findings import BlockedObject, Group
-from restow.model.notice import Notice, Place
 from restow.model.paths import covers, format_path
 from restow.model.reasons import Reason
-from restow.model.remedies import Remedy, kubectl, repeated, restow
 from restow.model.values import Json, encode, object_name
 from restow.report.outcome import outcome_entry
 from restow.report.phrases import plural

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from restow.model.remedies import Again, Command, Remedy
+from restow.model.facts import Again, Command, Remedy
 
 Flag = tuple[str, ...]  # its long name, and its value if it takes one
 

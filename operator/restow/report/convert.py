@@ -9,11 +9,9 @@ from restow.convert.folders import notice_at
 from restow.convert.mentions import Mention, Role, Stray
 from restow.convert.repository import Repository
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.notice import Notice
+from restow.model.facts import Again, Fact, Notice, repeated, restow
 from restow.model.paths import format_path, generalise, parse_path
 from restow.model.reasons import Reason
-from restow.model.remedies import Again, repeated, restow
 from restow.model.values import Json, dig
 from restow.report.phrases import plural
 from restow.report.report import Entry, Report, Step

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from restow.guard.review import Operation, Review, Verdict
+from restow.model.facts import Notice, kubectl
 from restow.model.guard import MODE
-from restow.model.notice import Notice
-from restow.model.remedies import kubectl
 from restow.report.inert import inert
 from restow.report.wording import NOWHERE, cause_of
 

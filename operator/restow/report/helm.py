@@ -6,7 +6,7 @@ from dataclasses import replace
 from restow.check.checked_crd import CheckedCrd
 from restow.check.request import Request
 from restow.helm.upgrading import HelmUpgrade
-from restow.model.remedies import Again
+from restow.model.facts import Again
 from restow.report.check import release_report
 from restow.report.phrases import listed
 from restow.report.report import Report, Step

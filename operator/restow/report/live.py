@@ -6,10 +6,10 @@ from pathlib import Path as Folder
 
 from restow.check.checked_crd import CheckedCrd
 from restow.migrate.by_rules.moves import Move, Moved, Moves
+from restow.model.facts import Again, Remedy, kubectl, repeated, restow
 from restow.model.outcome import Outcome
 from restow.model.paths import format_path
 from restow.model.reasons import Reason
-from restow.model.remedies import Again, Remedy, kubectl, repeated, restow
 from restow.model.values import Json, object_name
 from restow.report.phrases import plural
 from restow.report.report import Entry, Report, Step

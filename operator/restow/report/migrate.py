@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice, restow
 from restow.model.findings import Tally
-from restow.model.notice import Notice
 from restow.model.outcome import Outcome
 from restow.model.reasons import Reason
-from restow.model.remedies import restow
 from restow.model.versions import precedes
 from restow.report.advice import Advice
 from restow.report.outcome import outcome_entry

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from restow.model.facts import Fact
-from restow.model.notice import Notice
+from restow.model.facts import Fact, Notice
 from restow.model.outcome import Outcome
 from restow.model.values import Json, object_name
 from restow.repair.result import CrdRepair, Unmended

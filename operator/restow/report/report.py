@@ -5,10 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice, Remedy
 from restow.model.installers import Installer
-from restow.model.notice import Notice
-from restow.model.remedies import Remedy
 from restow.model.values import Json
 from restow.report.commands import Invocation
 from restow.report.phrases import plural

@@ -5,12 +5,10 @@ from pathlib import Path as File
 
 from restow.engine.backup import crd_file
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Again, Fact, Notice, Remedy, kubectl, repeated, restow
 from restow.model.going_back import going_back
-from restow.model.notice import Notice
 from restow.model.paths import format_path, generalise
 from restow.model.reasons import Reason
-from restow.model.remedies import Again, Remedy, kubectl, repeated, restow
 from restow.model.values import object_name
 from restow.report.phrases import listed, plural
 from restow.report.report import Entry, Report

@@ -7,8 +7,7 @@ from operator import itemgetter
 import yaml
 
 from restow.authoring.roundtrip.results import Finding, Results
-from restow.model.facts import quoted
-from restow.model.notice import Notice
+from restow.model.facts import Notice, quoted
 from restow.model.paths import format_path
 from restow.model.reasons import Reason
 from restow.model.values import Json, decode, dig, encode

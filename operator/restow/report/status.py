@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from restow.model.durations import format_time
+from restow.model.facts import Notice
 from restow.model.installers import managed_by
 from restow.model.migration.resource import Migration
-from restow.model.notice import Notice
 from restow.model.reasons import Reason
 from restow.model.values import Json, object_name
 from restow.report.phrases import listed, plural

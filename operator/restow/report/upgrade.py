@@ -6,10 +6,8 @@ from pathlib import Path
 
 from restow.check.not_applied import NotApplied
 from restow.check.request import Request
-from restow.model.facts import Fact
-from restow.model.notice import Notice
+from restow.model.facts import Again, Command, Fact, Notice
 from restow.model.reasons import Reason
-from restow.model.remedies import Again, Command
 from restow.model.values import Json
 from restow.report.check import release_report
 from restow.report.live import with_moves

@@ -6,11 +6,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from restow.model.durations import format_duration, format_time
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice, RestowError
 from restow.model.installers import Installer, Tool
-from restow.model.notice import Notice
 from restow.model.paths import format_path
-from restow.model.problems import RestowError
 from restow.model.values import Json
 from restow.report.commands import Invocation
 from restow.report.phrases import listed, plural

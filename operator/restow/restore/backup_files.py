@@ -11,9 +11,8 @@ import msgspec
 from restow.engine.backup import NOTE
 from restow.files.reading import read_documents
 from restow.model.durations import parse_time
-from restow.model.facts import Fact
+from restow.model.facts import BadInput, Fact
 from restow.model.ownership import ABSENT
-from restow.model.problems import BadInput
 from restow.model.values import Json, decode, dig, encode
 from restow.restore.merging import Loss, at
 

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.notice import Notice, failed_verdict
+from restow.model.facts import Fact, Notice, failed_verdict
 from restow.model.paths import Path, format_path, generalise
 from restow.model.reasons import Reason
 from restow.restore.backup_files import Copy

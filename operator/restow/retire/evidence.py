@@ -11,11 +11,9 @@ from restow.kube.apiservers import servers_now
 from restow.kube.client import Api
 from restow.model.checks import CHECKS, Check, Result
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice, Problem
 from restow.model.migration.baseline import Baseline
-from restow.model.notice import Notice
 from restow.model.outcome import Progress, Stage
-from restow.model.problems import Problem
 from restow.model.reasons import Reason
 from restow.retire.checks.configuration import check_configuration
 from restow.retire.checks.helm_releases import check_helm_releases

@@ -15,8 +15,7 @@ from restow.kube.client import Api
 from restow.kube.retries import retrying
 from restow.model.crd import Crd
 from restow.model.durations import parse_time
-from restow.model.facts import Fact
-from restow.model.problems import Problem
+from restow.model.facts import Fact, Problem
 from restow.model.reasons import Reason
 from restow.model.resources import LEASES
 from restow.model.values import dig

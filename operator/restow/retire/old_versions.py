@@ -1,7 +1,7 @@
 """Which versions of a CRD count as old."""
 
 from restow.model.crd import Crd
-from restow.model.remedies import Command, restow
+from restow.model.facts import Command, restow
 from restow.model.versions import precedes
 
 # The deprecation warning that marks a version which a repair has put back.

@@ -13,14 +13,12 @@ from restow.migrate import steps
 from restow.migrate.settle import await_discovery
 from restow.model.checks import RECORDS, Check, Result
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice, restow
 from restow.model.installers import change_at_source, managed_by
 from restow.model.migration.automatic import Policy
-from restow.model.notice import Notice
 from restow.model.outcome import Outcome
 from restow.model.prunes import is_proven, other_pruners
 from restow.model.reasons import Reason
-from restow.model.remedies import restow
 from restow.model.versions import precedes
 from restow.retire.evidence import Evidence
 from restow.retire.search import Search

@@ -5,11 +5,9 @@ from restow.kube.editing import edit_versions
 from restow.migrate import steps
 from restow.migrate.settle import await_discovery
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Problem, restow
 from restow.model.outcome import Outcome
-from restow.model.problems import Problem
 from restow.model.reasons import Reason
-from restow.model.remedies import restow
 from restow.model.versions import ranked
 from restow.retire.checks.writers import labelled
 

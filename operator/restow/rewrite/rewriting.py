@@ -9,8 +9,7 @@ from restow.engine.job import Job, each
 from restow.kube.discovery import full_name
 from restow.kube.stored_resources import choose_resources, defining_crd
 from restow.migrate import steps
-from restow.model.facts import Fact
-from restow.model.notice import Notice
+from restow.model.facts import Fact, Notice
 from restow.model.outcome import Outcome
 from restow.model.reasons import Reason
 from restow.model.resources import Resource

@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import BadInput, Fact
 from restow.model.paths import Path, Wildcard, covers
-from restow.model.problems import BadInput
 from restow.model.schema.tree import ANYTHING, Schema, mistyped, prune
 from restow.model.schema.validation import violations
 from restow.model.values import same

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.problems import BadInput, RestowError
+from restow.model.facts import BadInput, Fact, RestowError
 from restow.model.schema.tree import with_defaults
 from restow.model.values import Json
 from restow.rules import annotation, kept

@@ -9,8 +9,8 @@ import copy
 import dataclasses
 from collections.abc import Iterable
 
+from restow.model.facts import BadInput
 from restow.model.paths import Path, format_path, parse_path
-from restow.model.problems import BadInput
 from restow.model.schema.tree import Schema
 from restow.model.values import Json
 from restow.rules.annotation import is_annotation

@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from restow.model.facts import Fact
+from restow.model.facts import BadInput, Fact
 from restow.model.paths import Path, Wildcard
-from restow.model.problems import BadInput
 
 
 class Document(Protocol):

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Collection
 from typing import Any
 
-from restow.model.facts import Fact
+from restow.model.facts import BadInput, Fact
 from restow.model.paths import Path, Wildcard, parse_path
-from restow.model.problems import BadInput
 from restow.model.schema.tree import RESOURCE_KEYS
 from restow.model.values import Json
 from restow.rules.annotation import KEPT_PREFIX, KEY, is_annotation

@@ -12,8 +12,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput, Fact
 from restow.model.values import Json
 from restow.rules.rule import Document, Function, Parse, Rule, about
 from restow.rules.spelling import Load, read_mapping, read_rules, read_text

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput
 from restow.model.schema.tree import ANYTHING
 from restow.model.values import encode
 from restow.rules.actions import Convert, Site, Unfit, unfit

@@ -10,8 +10,7 @@ from pathlib import Path
 
 import platformdirs
 
-from restow.model.facts import Fact
-from restow.model.problems import BadInput, RestowError
+from restow.model.facts import BadInput, Fact, RestowError
 
 _OLDEST, _NEWEST = 30, 34  # the minor versions that restow supports and conda-forge has
 DEFAULT_KUBERNETES = f"1.{_NEWEST}"

@@ -4,8 +4,7 @@ import base64
 
 from cryptography import x509
 
-from restow.model.facts import Fact
-from restow.model.notice import Notice
+from restow.model.facts import Fact, Notice
 from restow.model.reasons import Reason
 
 INVALID = Reason.WEBHOOK_CERTIFICATE_INVALID

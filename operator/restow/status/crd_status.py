@@ -5,14 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from restow.model.crd import Crd
-from restow.model.facts import Fact, quoted
+from restow.model.facts import Fact, Notice, kubectl, quoted, restow
 from restow.model.migration.phases import Phase
 from restow.model.migration.resource import Migration
 from restow.model.migration.succession import arbitrate
-from restow.model.notice import Notice
 from restow.model.prunes import foreign_prune
 from restow.model.reasons import Reason
-from restow.model.remedies import kubectl, restow
 from restow.model.versions import precedes
 from restow.retire.old_versions import restored_versions
 from restow.status.stages import Stage, Turn, stage_of, step_under

@@ -5,17 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import BadInput, Fact, Notice, Remedy, kubectl, restow
 from restow.model.findings import BLOCKING, OTHER_CAUSES, Finding
 from restow.model.former_labels import former_labels, manager_of, origins
 from restow.model.next_apply import failing_entries, relabelling
-from restow.model.notice import Notice
 from restow.model.ordinary_writes import erasable, erased, preferred_version
 from restow.model.ownership import MANAGER, entries_of
 from restow.model.paths import Path, allowed, format_path, generalise, parse_path, split_paths
-from restow.model.problems import BadInput
 from restow.model.reasons import Reason
-from restow.model.remedies import Remedy, kubectl, restow
 from restow.model.schema.comparison import lossy_paths
 from restow.model.schema.tree import mistyped
 from restow.model.values import Json, dig, object_name

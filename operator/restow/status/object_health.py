@@ -6,10 +6,9 @@ from restow.engine.job import Job
 from restow.engine.scan import Scan, Visitor
 from restow.engine.validation.validator import Validator
 from restow.engine.views import Views
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice
 from restow.model.findings import Finding
 from restow.model.former_labels import version_of
-from restow.model.notice import Notice
 from restow.model.outcome import Outcome
 from restow.model.ownership import entries_of
 from restow.model.reasons import Reason

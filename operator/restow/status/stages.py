@@ -4,13 +4,12 @@ import enum
 from dataclasses import dataclass
 
 from restow.model.crd import Crd
-from restow.model.facts import Fact, quoted
+from restow.model.facts import Fact, Remedy, kubectl, quoted, restow
 from restow.model.installers import managed_by
 from restow.model.migration.permits import approval
 from restow.model.migration.phases import Phase
 from restow.model.migration.resource import Migration
 from restow.model.reasons import Reason
-from restow.model.remedies import Remedy, kubectl, restow
 from restow.model.versions import precedes, ranked
 
 

@@ -15,13 +15,10 @@ from restow.kube.guard_probe import guard_answers
 from restow.kube.paging import objects
 from restow.kube.tasks import task_group
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice, Problem, restow
 from restow.model.migration.resource import Migration
-from restow.model.notice import Notice
 from restow.model.outcome import Outcome
-from restow.model.problems import Problem
 from restow.model.reasons import Reason
-from restow.model.remedies import restow
 from restow.model.resources import MIGRATIONS
 from restow.retire.old_versions import restored_versions
 from restow.status.crd_status import CrdStatus, readable_versions, status_of

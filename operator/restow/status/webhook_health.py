@@ -23,12 +23,10 @@ from restow.kube.conversion_webhook import (
 )
 from restow.kube.paging import objects
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice, Remedy, restow
 from restow.model.going_back import going_back
 from restow.model.installers import managed_by
-from restow.model.notice import Notice
 from restow.model.reasons import Reason
-from restow.model.remedies import Remedy, restow
 from restow.model.resources import Resource
 from restow.model.values import Json, dig
 from restow.status.certificates import INVALID, bundle_expiry, expiry, expiry_notice

@@ -9,8 +9,7 @@ from restow.kube.retries import retrying
 from restow.migrate.prune import keep_on_record
 from restow.model import guard
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.problems import Problem
+from restow.model.facts import Fact, Problem
 from restow.model.reasons import Reason
 from restow.model.resources import CRDS
 from restow.model.values import Json

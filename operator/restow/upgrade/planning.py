@@ -9,12 +9,10 @@ from restow.check.crd_change import CrdChange
 from restow.check.installer_apply import applier, with_spec
 from restow.model.checks import Check, Result
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Again, Fact, Notice
 from restow.model.installers import Installer, Tool, managed_by
-from restow.model.notice import Notice
 from restow.model.prunes import distrusted
 from restow.model.reasons import Reason
-from restow.model.remedies import Again
 from restow.model.versions import is_earlier, precedes
 from restow.upgrade import interim
 from restow.upgrade.by_rules import left_by_a_move, scaffold_for

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from restow.engine.job import Job
-from restow.model.notice import Notice, failed_verdict
+from restow.model.facts import Notice, failed_verdict
 from restow.model.outcome import Outcome
 from restow.repair.result import CrdRepair
 from restow.upgrade.planning import CrdPlan, Order

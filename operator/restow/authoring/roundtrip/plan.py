@@ -16,9 +16,8 @@ from restow.kube.crds import read_crd, resolve_names
 from restow.kube.webhook_access import reach
 from restow.model.allowances import Allowance, allowed_for
 from restow.model.crd import Crd
-from restow.model.facts import Fact, quoted
+from restow.model.facts import BadInput, Fact, quoted
 from restow.model.outcome import Outcome
-from restow.model.problems import BadInput
 from restow.model.reasons import Reason
 from restow.rules.conversion import Conversion
 from restow.rules.syntax import RULES_ANNOTATION, RuleSet, rules_for

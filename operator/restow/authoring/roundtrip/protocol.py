@@ -4,8 +4,7 @@ import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from restow.model.facts import Fact, quoted
-from restow.model.problems import RestowError
+from restow.model.facts import Fact, RestowError, quoted
 from restow.model.values import Json, dig, same
 from restow.rules import annotation
 

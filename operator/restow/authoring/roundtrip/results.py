@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from restow.authoring.roundtrip.trips import Kind, Trip
-from restow.model.facts import Fact
-from restow.model.notice import Notice
+from restow.model.facts import Fact, Notice
 from restow.model.paths import Path, format_path
 from restow.model.reasons import Reason
 from restow.model.values import Json, object_name

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from restow.files.parsing import parse_documents
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput, Fact
 from restow.model.values import Json, dig
 from restow.rules.conversion import Conversion
 from restow.rules.syntax import RULES_ANNOTATION, RuleSet, rules_for

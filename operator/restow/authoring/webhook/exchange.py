@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from aiohttp import web
 
 from restow.authoring.webhook.review import Answer, Conversions, Say
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput
 
 FIRST_BYTES = 64 << 10  # are read before a review has its turn
 _MEDIUM_BYTES = 4 << 20

@@ -10,8 +10,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 
-from restow.model.facts import Fact
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput, Fact
 from restow.model.values import decode, dig, encode, object_name
 from restow.rules.conversion import Conversion, Inconvertible
 

@@ -16,8 +16,7 @@ from restow.authoring.webhook.catalog import Catalog
 from restow.authoring.webhook.exchange import FIRST_BYTES, Exchange, Lanes, Oversized
 from restow.authoring.webhook.review import Say
 from restow.authoring.webhook.tls import Certificate
-from restow.model.facts import Fact
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput, Fact
 from restow.model.values import encode
 from restow.rules.syntax import RULES_ANNOTATION
 

@@ -7,8 +7,7 @@ import structlog
 from cryptography import x509
 
 from restow.authoring.webhook.review import Say
-from restow.model.facts import Fact
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput, Fact
 
 log = structlog.get_logger(__name__)
 

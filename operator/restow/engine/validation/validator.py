@@ -9,10 +9,9 @@ from restow.engine.validation.trial_crd import Question, Result, Trial, ran_out
 from restow.kube import errors
 from restow.kube.client import Api
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice
 from restow.model.findings import Finding
 from restow.model.nesting import is_too_deep
-from restow.model.notice import Notice
 from restow.model.paths import Path, format_path
 from restow.model.reasons import Reason
 from restow.model.resources import CRDS

@@ -10,9 +10,8 @@ from restow.kube.crds import read_crd
 from restow.kube.paging import Pager
 from restow.kube.retries import retrying
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice
 from restow.model.former_labels import Census, Former, former_labels, noted, version_of, with_former_labels
-from restow.model.notice import Notice
 from restow.model.reasons import Reason
 from restow.model.resources import CRDS
 from restow.model.values import Json

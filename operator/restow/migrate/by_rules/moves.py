@@ -4,13 +4,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from restow.migrate.by_rules.reshaping import Reshaped
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice, repeated, restow
 from restow.model.installers import Installer, installer_of
-from restow.model.notice import Notice
 from restow.model.outcome import Outcome
 from restow.model.paths import Path, Wildcard, generalise
 from restow.model.reasons import Reason
-from restow.model.remedies import repeated, restow
 from restow.rules.rulebook import Rulebook
 
 _MOST_WRITERS = 20

@@ -24,10 +24,9 @@ from restow.migrate.settle import await_discovery, settle
 from restow.migrate.sweep import Mode
 from restow.model import guard
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Problem
 from restow.model.installers import change_at_source
 from restow.model.outcome import Outcome
-from restow.model.problems import Problem
 from restow.model.prunes import distrusted, is_proven
 from restow.model.reasons import Reason
 from restow.model.resources import CRDS

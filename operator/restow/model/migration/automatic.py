@@ -6,11 +6,9 @@ from dataclasses import dataclass, field
 
 from restow.model.crd import Crd
 from restow.model.durations import parse_duration
-from restow.model.facts import Fact
+from restow.model.facts import BadInput, Fact, Notice
 from restow.model.migration.resource import AUTOMATIC, Migration
-from restow.model.notice import Notice
 from restow.model.paths import parse_path, split_paths
-from restow.model.problems import BadInput
 from restow.model.reasons import Reason
 from restow.model.resources import MIGRATIONS
 from restow.model.values import Json, decode, encode

@@ -9,8 +9,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 
 from restow.model.durations import parse_duration
-from restow.model.facts import Fact
-from restow.model.problems import BadInput
+from restow.model.facts import BadInput, Fact
 from restow.model.values import Json
 
 # The server's clock is read up to a second late, and a write that has been sent takes a moment to land.

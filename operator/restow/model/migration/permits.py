@@ -4,11 +4,9 @@ import enum
 import math
 from dataclasses import dataclass
 
-from restow.model.facts import Fact
+from restow.model.facts import Command, Fact, Notice, kubectl
 from restow.model.migration.maintenance import Window, parse_maintenance
-from restow.model.notice import Notice
 from restow.model.reasons import Reason
-from restow.model.remedies import Command, kubectl
 from restow.model.values import Json
 
 

@@ -1,13 +1,11 @@
 """This reads a Migration. The API server has validated it and filled in its defaults."""
 
 from restow.model.durations import parse_duration
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice, kubectl
 from restow.model.migration.phases import Phase, Status
 from restow.model.migration.stored_form import UNREADABLE, read_status
-from restow.model.notice import Notice
 from restow.model.paths import parse_path
 from restow.model.reasons import Reason
-from restow.model.remedies import kubectl
 from restow.model.values import Json
 
 AUTOMATIC = "restow.dev/automatic"

@@ -5,13 +5,10 @@ from dataclasses import dataclass, field
 
 from restow.model.crd import Crd
 from restow.model.durations import parse_time
-from restow.model.facts import Fact, quoted
+from restow.model.facts import Fact, Notice, Problem, kubectl, quoted
 from restow.model.migration.phases import Fate, Phase, may_have_edited
 from restow.model.migration.resource import Migration
-from restow.model.notice import Notice
-from restow.model.problems import Problem
 from restow.model.reasons import Reason
-from restow.model.remedies import kubectl
 from restow.model.values import Json
 
 # A restore from a backup keeps a Migration's annotations, loses its status, and gives it a new UID.

@@ -6,17 +6,15 @@ from collections.abc import Sequence
 
 from restow.model.checks import Result
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice, restow
 from restow.model.installers import managed_by
 from restow.model.migration.permits import Permit, UpTo
 from restow.model.migration.phases import Fate, Phase, Retirement, Status, may_have_edited
 from restow.model.migration.resource import Migration
 from restow.model.migration.succession import target_of
-from restow.model.notice import Notice
 from restow.model.outcome import Outcome
 from restow.model.prunes import distrusted, is_proven, on_record, shows_a_prune
 from restow.model.reasons import Reason
-from restow.model.remedies import restow
 
 
 def begin(migration: Migration, crd: Crd, predecessors: Sequence[Migration]) -> Status:

@@ -8,9 +8,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Problem
 from restow.model.paths import Path, Step, Wildcard
-from restow.model.problems import Problem
 from restow.model.reasons import Reason
 from restow.model.schema.object_meta import malformed, tidied
 from restow.model.values import Deep, Json, same

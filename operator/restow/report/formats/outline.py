@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from restow.model.notice import Notice
+from restow.model.facts import Again, Notice, Remedy
 from restow.model.reasons import Reason
-from restow.model.remedies import Again, Remedy
 from restow.report.causes import causes, next_steps
 from restow.report.phrases import listed, plural
 from restow.report.report import Entry, Report

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 from restow import __version__
-from restow.model.notice import Notice
+from restow.model.facts import Notice
 from restow.model.values import Json
 from restow.report.formats.as_json import pretty
 from restow.report.reasons import explanations

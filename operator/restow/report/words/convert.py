@@ -1,7 +1,6 @@
 """The words for manifests in files."""
 
-from restow.model.facts import Fact
-from restow.model.notice import Place
+from restow.model.facts import Fact, Place
 from restow.model.paths import Path, format_path
 from restow.report.wording import parts, words
 

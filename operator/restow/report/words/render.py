@@ -1,7 +1,6 @@
 """The charts and kustomizations that a repository pins."""
 
-from restow.model.facts import Fact
-from restow.model.notice import Place
+from restow.model.facts import Fact, Place
 from restow.report.wording import words
 from restow.report.words import Words
 

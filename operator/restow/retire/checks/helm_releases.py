@@ -20,9 +20,8 @@ from restow.kube.paging import objects
 from restow.model import values
 from restow.model.checks import Check, Result, first_few
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import BadInput, Fact
 from restow.model.paths import Path
-from restow.model.problems import BadInput
 from restow.model.resources import SECRETS, Resource
 from restow.model.values import Json, object_name
 from restow.retire.old_versions import repair_command

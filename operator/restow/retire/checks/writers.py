@@ -8,9 +8,8 @@ from restow.kube.client import Api
 from restow.kube.paging import objects
 from restow.model.checks import Check, Result, first_few
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.facts import Fact, Notice
 from restow.model.former_labels import former_labels, manager_of, origins, version_of, written_at
-from restow.model.notice import Notice
 from restow.model.ownership import entries_of
 from restow.model.reasons import Reason
 from restow.model.values import Json, decode, dig, object_name
