@@ -33,7 +33,7 @@ class Exit(enum.IntEnum):
 
 
 class Parsed(click.ParamType[Any]):
-    """An argument that one of the model's parsers reads."""
+    """Reads an argument with one of the model's parsers."""
 
     def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
         self.name = name
@@ -53,7 +53,7 @@ DURATION = Parsed("duration", parse_duration)
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Cluster:
-    """kubectl's flags. They may name several clusters."""
+    """Holds kubectl's flags, which may name several clusters."""
 
     kubeconfig: str | None = None
     contexts: tuple[str, ...] = ()
@@ -93,7 +93,7 @@ class Cluster:
         return Fact("cli.unfinished", seconds=self.timeout)
 
     def run(self, work: Callable[[Api], Awaitable[T]]) -> T:
-        """For a command that prints no report. The others use the runner."""
+        """Logs in and works, for a command that prints no report. The others use the runner."""
         import asyncio
 
         from restow.kube.client import connect
@@ -128,7 +128,7 @@ def run_loop(main: Coroutine[Any, Any, T]) -> T:
 
 
 def _unless_a_closed_connection(loop: AbstractEventLoop, context: dict[str, Any]) -> None:
-    """uvloop prints a traceback for a request that is given up at the end of its TLS handshake."""
+    """Drops uvloop's traceback for a request that is given up at the end of its TLS handshake."""
     if "transport" not in context:
         loop.default_exception_handler(context)
 

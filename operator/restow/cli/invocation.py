@@ -1,4 +1,4 @@
-"""What the user typed, so that a report can advise the same command with a change."""
+"""Recovers what the user typed, so that a report can advise the same command with a change."""
 
 from collections.abc import Sequence
 

@@ -36,7 +36,7 @@ def _parse_rate(text: str) -> float:
 
 
 def output(*more: str) -> Callable[[Command], Command]:
-    """`more` adds sarif, for findings that have a file and a line."""
+    """Makes the flag -o. `more` adds sarif, for findings that have a file and a line."""
     forms = click.Choice([form for form in FORMATS if form != "sarif" or form in more])
     return click.option("-o", "--output", type=forms, default="text", help="The form of the report.")
 
@@ -56,7 +56,7 @@ def skip_checks(names: Sequence[str], meaning: str) -> Callable[[Command], Comma
 def selection(
     names: Sequence[str], every: bool, paths: Sequence[str] = (), *, needed: bool = True
 ) -> Selection:
-    """From the values of `crd_names`, `every_crd` and `files`. A fault in a file needs no cluster."""
+    """Chooses CRDs by `crd_names`, `every_crd` or `files`. Files are read before any cluster is asked."""
     from restow.files.reading import read_crds
     from restow.kube.crds import Selection
 

@@ -1,4 +1,4 @@
-"""Printing. Reports go to standard output; progress and errors go to standard error."""
+"""Prints reports to standard output, and progress and errors to standard error."""
 
 import io
 import os
@@ -12,14 +12,14 @@ from restow.report.inert import inert
 
 
 def fill_closed_streams() -> None:
-    """Or the next file that is opened takes a standard stream's number, and libuv aborts on closing it."""
+    """Keeps the next file from taking a closed standard stream's number: libuv aborts on closing that."""
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass
     os.close(descriptor)
 
 
 def buffer_stdout() -> None:
-    """Under PYTHONUNBUFFERED, Python drops the rest of a write that a signal, or uvloop's end, cuts short."""
+    """Undoes PYTHONUNBUFFERED, which drops the rest of a write that a signal or uvloop's end cuts short."""
     if isinstance(raw := getattr(sys.stdout, "buffer", None), io.RawIOBase):
         sys.stdout = io.TextIOWrapper(
             io.BufferedWriter(raw), sys.stdout.encoding, sys.stdout.errors, line_buffering=True
@@ -38,7 +38,7 @@ def emit(text: str, *, err: bool = False) -> None:
 
 
 def _discard(stream: TextIO) -> None:
-    """Or Python would fail on it again as it exits, and change the exit status."""
+    """Discards a broken stream, or Python would fail on it again as it exits and change the exit status."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 

@@ -1,4 +1,4 @@
-"""Progress on standard error: bars on a terminal, plain lines elsewhere."""
+"""Shows progress on standard error: bars on a terminal, plain lines elsewhere."""
 
 import asyncio
 import contextlib
@@ -35,7 +35,7 @@ class Display:
         self._passes: dict[str, _Pass] = {}
 
     def of(self, cluster: str) -> Callable[[Progress], Awaitable[None]]:
-        """`cluster` is empty where there is only one."""
+        """Returns what takes one cluster's progress. The name is empty where there is only one."""
 
         async def report(progress: Progress) -> None:
             name = ": ".join(filter(None, (cluster, progress.subject)))
@@ -53,7 +53,7 @@ class Display:
         return report
 
     def tick(self) -> None:
-        """Reports come once a page, but their tallies go on counting in between."""
+        """Shows what is new. Reports come once a page, but their tallies go on counting in between."""
         for (cluster, _), (message, names) in self._unsaid.items():
             who = [names[0]] if len(names) == 1 else [cluster, fill("{:#CRD}", len(names))]
             self._say(": ".join(filter(None, (*who, message))))

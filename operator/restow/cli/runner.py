@@ -1,4 +1,4 @@
-"""What every command with a report does around its work: log in, show progress, stop, print and exit."""
+"""Does what surrounds a command's work: it logs in, shows progress, stops, prints the report and exits."""
 
 import asyncio
 import contextlib
@@ -51,7 +51,7 @@ def _status(report: Report) -> Exit:
 
 
 class _Run:
-    """On one cluster."""
+    """A run is the command's work on one cluster."""
 
     def __init__(self, cluster: Cluster, target: Target, work: Work, flags: dict[str, Any]) -> None:
         self.failure = Exit.OK
@@ -65,7 +65,7 @@ class _Run:
         self._server_version: str | None = None
 
     def stop(self, cause: Notice) -> None:
-        """Work that has begun ends as a report. A second request, or one that is not heeded, cuts it off."""
+        """Lets work that has begun end as a report. A second request, or one not heeded, cuts it off."""
         grace = _GRACE_SECONDS if self._stop.began and not self._stop.cause else 0
         self._stop.request(cause)
         if self._deadline and not self._deadline.expired():
@@ -144,7 +144,7 @@ async def _side_by_side(runs: list[_Run]) -> list[Report]:
 
 @contextlib.contextmanager
 def _stopped_by_signals(runs: list[_Run]) -> Iterator[None]:
-    """Ctrl-C, or the end of a pod."""
+    """Stops the runs on Ctrl-C, or at the end of a pod."""
 
     def interrupt() -> None:
         for item in runs:

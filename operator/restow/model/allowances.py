@@ -1,4 +1,4 @@
-"""Losses that the user has accepted, for every CRD or for some."""
+"""Reads the losses that the user has accepted, for every CRD or for some."""
 
 import re
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ class Allowance:
 
 
 def parse_allowances(text: str) -> list[Allowance]:
-    """In `CRD:a,b`, both paths are that CRD's."""
+    """Reads a list of paths. In `CRD:a,b`, both paths are that CRD's."""
     allowances, crd = [], "*"
     for item in split_paths(text) or [text]:
         if match := _FOR_A_CRD.fullmatch(item):

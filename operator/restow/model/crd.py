@@ -1,4 +1,4 @@
-"""A CustomResourceDefinition, read for what matters to its versions."""
+"""Reads a CustomResourceDefinition for what matters to its versions."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from restow.model.values import Json, dig, encode
 
 @dataclass(frozen=True)
 class Revision:
-    """Enough of a CRD to tell later whether work done under it still counts."""
+    """A revision is enough of a CRD to tell later whether work done under it still counts."""
 
     uid: str
     generation: int
@@ -30,7 +30,7 @@ class Revision:
 
 
 class Crd:
-    """From a cluster or from a file; one from a file has no UID and no stored versions."""
+    """A CRD comes from a cluster or from a file. One from a file has no UID and no stored versions."""
 
     def __init__(self, raw: Json) -> None:
         self.raw = raw
@@ -56,7 +56,7 @@ class Crd:
 
     @property
     def stale(self) -> list[str]:
-        """Versions other than the storage version in which etcd may still hold objects."""
+        """Lists the versions, other than the storage version, in which etcd may still hold objects."""
         return [version for version in self.stored if version != self.storage]
 
     @functools.cached_property
@@ -74,7 +74,7 @@ class Crd:
         return self._schemas[version]
 
     def as_if_storing(self, versions: Iterable[str]) -> Crd:
-        """For a proof that does not take storedVersions on trust."""
+        """Adds versions to storedVersions, for a proof that does not take that list on trust."""
         stored = list(dict.fromkeys([*versions, *self.stored]))
         return Crd(self.raw | {"status": self.raw["status"] | {"storedVersions": stored}})
 
@@ -106,6 +106,6 @@ class Crd:
 
 
 def storage_hash(group: str, version: str, kind: str) -> str:
-    """How discovery names a storage version."""
+    """Returns the hash by which discovery names a storage version."""
     digest = hashlib.sha256(f"{group}/{version}/{kind}".encode()).digest()
     return base64.b64encode(digest[:8]).decode()

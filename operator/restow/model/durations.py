@@ -1,4 +1,4 @@
-"""Durations as Go writes them, plus days; and timestamps as Kubernetes writes them."""
+"""Reads and writes durations as Go does, plus days, and timestamps as Kubernetes does."""
 
 import re
 from datetime import UTC, datetime
@@ -11,7 +11,7 @@ _PART = rf"([0-9]{{1,5}}(?:\.[0-9]{{1,9}})?|[0-9]{{6,9}}(?=[mnuµs]))({'|'.join(
 
 
 def parse_duration(text: str) -> float:
-    """Seconds."""
+    """Returns seconds."""
     if text != "0" and not re.fullmatch(f"(?:{_PART}){{1,8}}", text):
         raise BadInput(Fact("common.no-duration", text=text))
     return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
@@ -30,7 +30,7 @@ def format_duration(seconds: float) -> str:
 
 
 def parse_time(text: str) -> float:
-    """Seconds since the epoch."""
+    """Returns seconds since the epoch."""
     return datetime.fromisoformat(text).timestamp()
 
 

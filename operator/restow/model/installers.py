@@ -1,4 +1,4 @@
-"""Who installs a CRD: their claim on spec.versions, and whether they would revert an edit."""
+"""Finds who installs a CRD: their claim on spec.versions, and whether they would revert an edit."""
 
 import enum
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Tool(enum.Enum):
 
 @dataclass(frozen=True)
 class Installer:
-    """A tool that keeps a CRD as its source has it. `kind` and `name` identify that source, where known."""
+    """An installer keeps a CRD as its source has it. `kind` and `name` identify that source, where known."""
 
     tool: Tool
     kind: str = ""
@@ -43,7 +43,7 @@ def _owners(crd: Crd, field: str) -> list[Json]:
 
 
 def last_change(crd: Crd) -> float | None:
-    """A time by which the versions and the conversion were as they are, by the server's record."""
+    """Returns a time by which the versions and the conversion were as they are, by the server's record."""
     owners = _owners(crd, "versions")
     times = [entry.get("time") for entry in owners + _owners(crd, "conversion")]
     if not owners or None in times:
@@ -52,7 +52,7 @@ def last_change(crd: Crd) -> float | None:
 
 
 def handed_back(crd: Crd, before_edit: Crd | None) -> list[Json] | None:
-    """managedFields in which spec.versions has its earlier owners again; None if restow does not own it.
+    """Returns managedFields in which spec.versions has its earlier owners again, if restow owns it.
 
     The list is atomic, so whoever edits one flag owns all of it, and the installer's next apply conflicts.
     After a crash the earlier owners are unknown, and whoever owns spec.group is taken for the installer.
@@ -85,10 +85,8 @@ def managed_by(crd: Crd) -> Installer | None:
 
 
 def installer_of(metadata: Json) -> Installer | None:
-    marks, entries = (
-        (metadata.get("labels") or {}) | (metadata.get("annotations") or {}),
-        entries_of({"metadata": metadata}),
-    )
+    marks = (metadata.get("labels") or {}) | (metadata.get("annotations") or {})
+    entries = entries_of({"metadata": metadata})
     # An installer that found the CRD as it wanted it may own no more than an annotation.
     managers = {entry.get("manager") for entry in entries}
     for prefix, kind in (("kustomize", "Kustomization"), ("helm", "HelmRelease")):
@@ -123,7 +121,7 @@ def tool_of(crd: Crd) -> Tool | None:
 
 
 def change_at_source(crd: Crd, change: Fact) -> Fact | None:
-    """Why restow leaves `change` to someone else, if it does."""
+    """Says why restow leaves `change` to someone else, if it does."""
     if installer := managed_by(crd):
         return Fact("common.change-at-source", installer=installer, crd=crd.name, change=change)
     return None

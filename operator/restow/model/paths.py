@@ -1,4 +1,4 @@
-"""Paths into an object, as users write them: spec.rules[*].name, metadata.labels["a.b/c"]."""
+"""Reads and prints paths into an object: spec.rules[*].name, metadata.labels["a.b/c"]."""
 
 import enum
 import re

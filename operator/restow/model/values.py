@@ -17,7 +17,7 @@ _ABSENT = object()
 
 
 class Deep(Mapping[str, Any]):
-    """This is a part of a value that is too deep to examine. It looks empty, and is encoded as it came."""
+    """Stands for a part of a value too deep to examine. It looks empty, and is encoded as it came."""
 
     def __init__(self, text: bytes) -> None:
         self.text = text
@@ -41,7 +41,7 @@ class Deep(Mapping[str, Any]):
 
 
 def decode(text: bytes | bytearray | str) -> Any:
-    """Raises msgspec.DecodeError, which is a ValueError. For an API server's replies, see `nesting`."""
+    """Reads JSON, or raises msgspec.DecodeError. An API server's replies go through `nesting` instead."""
     try:
         return msgspec.json.decode(text)
     except RecursionError:

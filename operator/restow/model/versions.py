@@ -1,4 +1,4 @@
-"""The two orders of version names: by number, and as Kubernetes ranks them."""
+"""Orders version names in two ways: by number, and as Kubernetes ranks them."""
 
 import re
 
@@ -12,7 +12,7 @@ def _parts(name: str) -> tuple[int, int, int] | None:
 
 
 def ranked(names: list[str]) -> list[str]:
-    """Most preferred first: stable, beta, alpha, then names of any other form in alphabetical order."""
+    """Sorts the most preferred first: stable, beta, alpha, then any other name in alphabetical order."""
 
     def rank(name: str) -> tuple[int, int, int, str]:
         major, maturity, minor = _parts(name) or (0, -1, 0)
@@ -22,11 +22,11 @@ def ranked(names: list[str]) -> list[str]:
 
 
 def is_earlier(older: str, newer: str) -> bool:
-    """Whether `older` comes first by number, as v1 does before v2beta1. Other names have no order."""
+    """Says whether `older` comes first by number, as v1 does before v2beta1. Other names have no order."""
     first, second = _parts(older), _parts(newer)
     return first is not None and second is not None and first < second
 
 
 def precedes(older: str, newer: str) -> bool:
-    """Whether `older` comes first in both orders."""
+    """Says whether `older` comes first in both orders."""
     return is_earlier(older, newer) and ranked([older, newer])[0] == newer

@@ -24,7 +24,7 @@ class Cause:
 
 
 def causes(notices: Iterable[tuple[str, Notice]]) -> list[Cause]:
-    """Takes notices with the names of their entries."""
+    """Groups notices by reason. Each comes with the name of its entry."""
     by_reason: defaultdict[str, list[tuple[str, Notice]]] = defaultdict(list)
     for name, notice in notices:
         by_reason[notice.reason].append((name, notice))

@@ -9,12 +9,13 @@ from restow.model.facts import Again, Command, Remedy
 Flag = tuple[str, ...]  # its long name, and its value if it takes one
 
 _HELM_FLAGS = {"--context": "--kube-context", "--as": "--kube-as-user", "--as-group": "--kube-as-group"}
+_ON_THE_CLUSTER = ("restow", "kubectl", "helm")
 _TAKE_MANY_CRDS = ("check", "migrate", "repair", "status")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Invocation:
-    """What the user typed."""
+    """An invocation is the command that the user typed."""
 
     verb: str = ""
     operands: Sequence[str] = ()
@@ -25,14 +26,10 @@ class Invocation:
     def spell(self, remedy: Remedy) -> str:
         command = self._again(remedy) if isinstance(remedy, Again) else remedy
         names = _HELM_FLAGS if command.program == "helm" else {}
-        aim = [
-            word
-            for flag, value in (
-                self.cluster_flags if command.program in ("restow", "kubectl", "helm") else ()
-            )
-            if flag not in command.arguments
-            for word in (names.get(flag, flag), value)
-        ]
+        aim: list[str] = []
+        for flag, value in self.cluster_flags:
+            if command.program in _ON_THE_CLUSTER and flag not in command.arguments:
+                aim += names.get(flag, flag), value
         piped = f" | {self.spell(command.piped_to)}" if command.piped_to else ""
         return shlex.join([command.program, *aim, *command.arguments]) + piped
 
@@ -43,7 +40,7 @@ class Invocation:
 
 
 def merged(remedies: Iterable[tuple[str, Remedy]]) -> list[Remedy]:
-    """Takes remedies with their CRDs' names. Commands that differ only in the CRD become one."""
+    """Joins the commands that differ only in their CRD. Each remedy comes with its CRD's name."""
     crds: dict[Remedy, list[str]] = {}
     for name, remedy in remedies:
         if isinstance(remedy, Command) and _names_only(remedy, name):

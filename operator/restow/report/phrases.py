@@ -1,4 +1,4 @@
-"""Counts and lists, as messages put them."""
+"""Puts counts and lists as messages do."""
 
 from collections.abc import Iterable
 

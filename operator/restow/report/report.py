@@ -1,4 +1,4 @@
-"""What a command found. Every output format is drawn from this, and from nothing else."""
+"""A report holds what a command found. Every output format is drawn from this, and from nothing else."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ from restow.report.wording import NOWHERE, notice_json, words
 
 @dataclass(frozen=True)
 class Step:
-    """Something to do next. Steps with the same `why` are shown together."""
+    """A step is something to do next. Steps with the same `why` are shown together."""
 
     why: str
     command: Remedy | None = None
@@ -23,7 +23,7 @@ class Step:
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
-    """One CRD, resource or file."""
+    """An entry is what a report says of one CRD, resource or file."""
 
     name: str
     verdict: str
@@ -111,7 +111,4 @@ class Report:
 
 
 def _notices(holder: Entry | Report) -> Json:
-    return {
-        "problems": list(holder.problems),
-        "warnings": list(holder.warnings),
-    }
+    return {"problems": list(holder.problems), "warnings": list(holder.warnings)}

@@ -27,7 +27,7 @@ _SOURCES = {"bundle": "the operator's bundle", "crds/": "a chart's crds/ folder"
 
 
 def words(thing: object) -> str:
-    """The text of a fact, a notice, an error or an installer. None has no text."""
+    """Returns the text of a fact, a notice, an error or an installer. None has no text."""
     if isinstance(thing, Notice | RestowError):
         thing = thing.fact
     if isinstance(thing, Fact):
@@ -68,7 +68,7 @@ fill = _Formatter().format
 
 
 def parts(fact: Fact) -> list[str]:
-    """The cause, and the fix if the fact's words have one."""
+    """Returns the cause, and the fix if the fact's words have one."""
     subject, _, name = fact.kind.partition(".")
     entry = importlib.import_module(f"restow.report.words.{subject}").WORDS[name]
     text = entry(**fact.particulars) if callable(entry) else entry
@@ -77,12 +77,12 @@ def parts(fact: Fact) -> list[str]:
 
 
 def cause_of(notice: Notice) -> str:
-    """Its words without the fix, for a reader whose way out is another."""
+    """Returns its words without the fix, for a reader whose way out is another."""
     return parts(notice.fact)[0]
 
 
 def one_line(thing: Notice | RestowError, invocation: Invocation = NOWHERE) -> str:
-    """With its commands, for a status, an Event, a log or standard error."""
+    """Returns its words and its commands, for a status, an Event, a log or standard error."""
     commands = [*map(invocation.spell, thing.remedies)]
     text = words(thing)
     lead = "" if text.endswith(":") else " Run:"

@@ -1,3 +1,5 @@
+"""Writes a report as one JSON document."""
+
 import time
 from collections.abc import Sequence
 

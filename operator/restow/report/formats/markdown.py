@@ -1,4 +1,4 @@
-"""A report to paste into a pull request or a change ticket."""
+"""Draws a report to paste into a pull request or a change ticket."""
 
 import itertools
 import re

@@ -1,4 +1,4 @@
-"""A report for a terminal. Commands stay fit to paste, however long they are."""
+"""Draws a report for a terminal. Commands stay fit to paste, however long they are."""
 
 import re
 import sys
@@ -83,7 +83,7 @@ def _continued(command: str, indent: str, width: int) -> str:
 
 
 def _table(table: Table, width: int) -> Iterator[str]:
-    """As kubectl prints one. A cell too long for the page ends its line, and the row goes on below it."""
+    """Draws a table as kubectl does. After a cell too long for the page, the row goes on below."""
     rows = [table.header, *([inert(cell).replace("\n", " ") for cell in row] for row in table.rows)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     widths[0] = max(len(table.header[0]), widths[0] - max(0, sum(widths) + 3 * len(widths[1:]) - width))
