@@ -28,5 +28,6 @@ class Request:
     audit_log: CallLog | None = None
     manifests: Sequence[str] = ()
     sandbox: Sandboxes | None = None
+    may_touch: bool = False  # an idle object may be written, to see who watches: only in a real upgrade
     # How a present CRD is taken to the release's, if not in the way of its installer.
     apply: Callable[[Crd, Crd], Apply] | None = None

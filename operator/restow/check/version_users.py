@@ -38,6 +38,7 @@ class Users:
             quiet=request.quiet,
             skip=job.skip_checks,
             search=search,
+            may_touch=request.may_touch,
             audit_log=request.audit_log,
             successor=self._refuge or release.storage,
         )
