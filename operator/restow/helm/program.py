@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -16,22 +15,9 @@ from restow.helm.arguments import GLOBAL, HelmCommand, Word
 from restow.kube.login import Login, Target
 from restow.model.facts import BadInput, Fact, Problem
 from restow.model.reasons import Reason
+from restow.model.redaction import harmless_in_helm
 
 _FILE_FLAGS = ("--values", "--set-file")
-# Helm's complaints may quote a value. These parts of them cannot, so they alone are passed on.
-_HARMLESS = re.compile(
-    r"""
-    "[\w.-]+"\ has\ no\ deployed\ releases | release:\ not\ found
-    | unknown\ (?:shorthand\ )?flag:\ [\w'-]+ | "helm\ \w+"\ requires\ [\w ]+
-    | (?:path|chart)\ "[\w./-]+"\ (?:(?:version|matching)\ [\w."+-]+\ )?not\ found | repo\ [\w.-]+\ not\ found
-    | open\ [\w./-]+:\ no\ such\ file\ or\ directory | missing\ in\ charts/\ directory
-    | \w+\ "[\w.:-]+"\ in\ namespace\ "[\w-]*"\ exists\ and\ cannot\ be\ imported\ into\ the\ current\ release
-    | values\ don't\ meet\ the\ specifications\ of\ the\ schema | chart\ requires\ kubeVersion
-    | cluster\ unreachable | cannot\ \w+\ resource\ "[\w./-]+" | failed\ parsing\ --set[\w-]*
-    | (?:YAML\ parse\ error\ on\ )?[\w./-]+/templates/[\w./-]+(?::\d+)?
-    """,
-    re.VERBOSE,
-)
 
 
 @dataclass(frozen=True)
@@ -43,8 +29,8 @@ class Answer:
 
     def require(self) -> bytes:
         if self.status:
-            said = _HARMLESS.search(self.complaint.rpartition("Error: ")[2])
-            raise Problem(Reason.HELM_FAILED, Fact("helm.refused", verb=self.verb, said=said and said[0]))
+            said = harmless_in_helm(self.complaint)
+            raise Problem(Reason.HELM_FAILED, Fact("helm.refused", verb=self.verb, said=said))
         return self.output
 
 
