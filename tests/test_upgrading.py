@@ -10,6 +10,7 @@ from restow.check.request import Request
 from restow.files.reading import read_release
 from restow.model.checks import CHECKS
 from restow.report.formats.outline import Command, outline
+from restow.report.formats.text import narrow
 from restow.report.upgrade import upgrade_report
 from restow.upgrade.planning import Order
 from restow.upgrade.upgrading import upgrade
@@ -229,6 +230,21 @@ def test_a_blocked_release_is_told_briefly_with_its_command_once(cluster, upgrad
         True,
         10,
     )
+
+
+def test_a_command_that_would_fill_the_screen_is_left_to_the_wide_report(cluster, upgraded):
+    doomed = {f"aFieldThatTheReleaseDrops{index}": STRING for index in range(30)}
+    kinds = [cluster.kind({"v1alpha1": with_spec(size=INTEGER, **doomed)}) for _ in range(7)]
+    for count, kind in enumerate(kinds, 1):
+        kind.seed("v1alpha1", widgets(count, **dict.fromkeys(doomed, "kept")))
+
+    report = upgraded(*(release(kind, v1=PLAIN) for kind in kinds))
+
+    brief = narrow([report], False)
+    assert (len(brief.splitlines()) <= 24, "--allow-loss" in brief, "--rules" in brief) == (True, False, True)
+    assert all(kind.name.partition(".")[0] in brief for kind in kinds)
+    (command,) = (block for block in outline([report], False, everything=True) if isinstance(block, Command))
+    assert command.text.count("spec.aFieldThatTheReleaseDrops") == 7 * 30
 
 
 def test_a_bridge_does_not_hide_what_the_first_check_said(cluster, upgraded):

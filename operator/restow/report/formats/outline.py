@@ -2,19 +2,20 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from restow.model.facts import Again, Notice, Remedy
-from restow.model.reasons import Reason
-from restow.report.causes import causes, next_steps
+from restow.report.causes import Cause, causes, next_steps
 from restow.report.phrases import listed, plural
 from restow.report.report import Entry, Report
 from restow.report.wording import words
 
 Tone = Literal["good", "bad", "wary"] | None
 
-_MOST_IN_BRIEF = 3  # of the things that are said of one cause
+# A brief report fits on a screen.
+_MOST_IN_BRIEF = 2  # of the things that are said of one cause
+_LONGEST_IN_BRIEF = 700  # characters that a command adds to the user's own
 
 
 @dataclass(frozen=True)
@@ -108,20 +109,14 @@ def _parts(report: Report, everything: bool) -> Iterator[Block | _Unspelled]:
     if alone:
         yield from _entry(entries[0])
     elif report.brief and not everything:
-        yield from _causes(blockers, report, "bad", brief=True)
-        warnings = sum(len(entry.warnings) for entry in entries)
-        yield Heading(
-            "-o wide shows every CRD and object"
-            + f", and {plural(warnings, 'warning')}" * bool(warnings)
-            + "."
-        )
+        yield from _in_brief(causes(blockers), report)
     else:
-        yield from _causes(blockers, report, "bad")
+        warnings = [(entry.name, item) for entry in entries for item in entry.warnings]
+        waived = [(entry.name, item) for entry in entries for item in entry.waived]
+        yield from _causes(causes(blockers), report, "bad")
         yield from _listing([entry for entry in entries if everything or not entry.quiet])
-        yield from _causes(
-            [(entry.name, item) for entry in entries for item in entry.warnings], report, "wary"
-        )
-        yield from _causes([(entry.name, item) for entry in entries for item in entry.waived], report, None)
+        yield from _causes(causes(warnings), report, "wary")
+        yield from _causes(causes(waived), report, None)
     yield from _notices(report.warnings, 0, "wary")
     yield from (Words(note) for note in report.notes)
     if report.strict and report.warned:
@@ -167,22 +162,37 @@ def _label(reason: str, tone: Tone) -> str:
     return {"wary": f"Warning, {reason}", None: f"Waived, {reason}"}.get(tone, reason)
 
 
+def _in_brief(found: list[Cause], report: Report) -> Iterator[Block | _Unspelled]:
+    """Tells what blocks in a screenful, and then what `-o wide` would add."""
+    for block in _causes([replace(cause, waivers=[]) for cause in found], report, "bad", _MOST_IN_BRIEF):
+        if isinstance(block, _Unspelled) and _is_long(block.remedy):
+            yield Words("That command is long. -o wide prints it, with all that it gives up.", block.depth)
+        else:
+            yield block
+    warnings = sum(len(entry.warnings) for entry in report.entries)
+    also = f", and {plural(warnings, 'warning')}" if warnings else ""
+    waivers = " It also has the lines for a --waivers file." if any(cause.waivers for cause in found) else ""
+    yield Heading(f"-o wide shows every CRD and object{also}.{waivers}")
+
+
+def _is_long(remedy: Remedy) -> bool:
+    return isinstance(remedy, Again) and len(" ".join(remedy.adding)) > _LONGEST_IN_BRIEF
+
+
 def _causes(
-    notices: list[tuple[str, Notice]], report: Report, tone: Tone, *, brief: bool = False
+    found: list[Cause], report: Report, tone: Tone, most: int | None = None
 ) -> Iterator[Block | _Unspelled]:
-    found = causes(notices)
+    """Tells each cause, with at `most` so many of its particulars."""
     for index, cause in enumerate(found):
         yield Heading(f"{_label(cause.reason, tone)}, in {plural(len(cause.names), report.noun)}", tone=tone)
-        shown = cause.particulars[: _MOST_IN_BRIEF if brief and cause.reason != Reason.DATA_LOSS else None]
+        shown = cause.particulars[:most]
         for names, alike in itertools.groupby(shown, key=lambda item: item[0]):
             first, *more = (_prose(text) for _, text in alike)
             yield Words(f"{listed(names)}:" if more else f"{listed(names)}: {first}", 1)
             yield from (Words(text, 2) for text in (first, *more) if more)
         if others := cause.particulars[len(shown) :]:
-            yield Words(
-                f"And more, in {listed({name.partition('.')[0] for names, _ in others for name in names})}.",
-                1,
-            )
+            plurals = {name.partition(".")[0] for names, _ in others for name in names}
+            yield Words(f"And more, in {listed(plurals)}.", 1)
         if cause.shared:
             yield Words(_prose(cause.shared), 1)
         # The user's own command accepts all causes at once, so it stands under the last of them.
