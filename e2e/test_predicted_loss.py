@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from restow.engine.proof_plan import lacks_defaults
+from restow.engine.proof.losses import lacks_defaults
 from restow.model.crd import Crd
 from restow.model.paths import allowed, format_path
 from restow.model.schema.comparison import lossy_paths, needs_comparison

@@ -11,6 +11,7 @@ import yaml
 
 from restow.check.live_check import check_release
 from restow.check.request import Request
+from restow.engine.write.sizes import ETCD_LIMIT
 from restow.files.parsing import parse_documents
 from restow.files.reading import read_release
 from restow.kube.crds import Selection
@@ -349,6 +350,15 @@ def test_admission_that_would_drop_the_new_field_keeps_the_object_as_it_was(worl
     world.cluster.admission[world.kind.name] = lambda obj: obj["spec"].pop("replicas", None)
     assert {left["reason"] for left in entry(run())["blockedObjects"]} == {Reason.REJECTED}
     assert world.kind.specs() == SPECS
+
+
+def test_an_object_that_would_lose_its_owners_at_the_size_limit_is_left_as_it_is(world):
+    specs = {"a": {"size": 1, "host": "h" * (ETCD_LIMIT - 2000)}}
+    kind = world.start({"v1alpha1": OLD, "v1": NEW}, specs)
+    kind.flip("v1")
+    (left,) = entry(world.migrate())["blockedObjects"]
+    assert (left["reason"], "size limit" in left["message"]) == (Reason.REJECTED, True)
+    assert kind.specs() == specs
 
 
 def test_a_status_moves_through_its_subresource_and_keeps_its_owner(world):

@@ -110,3 +110,16 @@ def test_entries_leave_a_served_version_on_request_and_a_renamed_field_is_named_
     outcome = cluster.run(relabel(cluster.job(), Crd(kind.crd()), leaving=["v1alpha1"]))
 
     assert ([*warned(outcome)], managers(kind.stored()["a"])) == (["OwnershipLost"], [("owner", "v1")])
+
+
+def test_an_object_that_can_be_stored_but_not_relabelled_blocks_a_relabelling(cluster):
+    def refuse(obj):
+        raise ValueError("no")
+
+    kind = flipped(cluster, {"a": {"size": 1}})
+    cluster.admission[kind.name] = refuse  # which leaves the status
+
+    outcome = cluster.run(relabel(cluster.job(), Crd(kind.crd())))
+
+    assert [(item.name, item.reason) for item in outcome.tally.named] == [("a", "Rejected")]
+    assert managers(kind.stored()["a"]) == [("owner", "v1alpha1")]

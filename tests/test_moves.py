@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from restow.engine.moves import with_moves
-from restow.engine.proof_plan import judge
+from restow.engine.proof.losses import judge
+from restow.engine.proof.moved_values import with_moves
 from restow.model.paths import format_path
 from restow.model.schema.tree import ANYTHING, compile_schema
 from tests.support.schemas import OPEN, STRING, fields

@@ -5,7 +5,8 @@ import random
 
 import pytest
 
-from restow.engine.proof_plan import broken_rules, judge, plan_proof, wrong_types
+from restow.engine.proof.losses import broken_rules, judge, wrong_types
+from restow.engine.proof.plan import plan_proof
 from restow.engine.write.admission import may_mutate
 from restow.engine.write.sizes import ETCD_LIMIT, at_limit, stored_size
 from restow.model.crd import Crd

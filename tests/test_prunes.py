@@ -2,11 +2,12 @@
 
 import pytest
 
-from restow.migrate.prune import doubt_about_removing, keep_on_record
+from restow.migrate.prune import keep_on_record
 from restow.migrate.steps import migrate_crd, relabel
 from restow.model.crd import Crd
 from restow.model.prunes import is_proven, shows_a_prune
 from restow.rewrite.rewriting import rewrite_resource
+from tests.support.checking import check
 from tests.support.engine import flipped, widgets
 from tests.support.schemas import PLAIN, WITH_LEGACY
 from tests.support.standin import StandIn
@@ -37,8 +38,9 @@ PRUNES = {by_hand: "ForeignPrune", without_a_trace: "ForeignPrune", by_a_failed_
 
 
 def doubt(cluster, kind):
-    notice = cluster.run(doubt_about_removing(cluster.api(), Crd(kind.crd()), "v1alpha1"))
-    return notice and notice.reason
+    """Gives the reason why `check -f` holds a release that removes the old version."""
+    problems = check(kind, kind.edited(remove=["v1alpha1"]))["problems"]
+    return next((problem["reason"] for problem in problems), None)
 
 
 def described(kind):

@@ -180,7 +180,7 @@ class TestRunningAgain:
     @pytest.fixture
     def kind(self, cluster, monkeypatch):
         """Its first run was killed at 90%."""
-        monkeypatch.setattr("restow.migrate.sweep.FEWEST_OBJECTS", 50)
+        monkeypatch.setattr("restow.migrate.resuming.FEWEST_OBJECTS", 50)
         kind = flipped(cluster, widgets(100))
 
         async def hang(request):

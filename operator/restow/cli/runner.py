@@ -13,9 +13,8 @@ from restow.cli.invocation import invocation
 from restow.cli.printing import print_reports
 from restow.cli.progress import Display, showing_progress
 from restow.engine.failures import notice_of
-from restow.engine.job import Job
+from restow.engine.job import Job, Stop
 from restow.engine.pacing import byte_bucket, object_bucket
-from restow.engine.stopping import Stop
 from restow.kube.client import connect
 from restow.kube.errors import NoCluster
 from restow.kube.login import Target

@@ -1,9 +1,10 @@
-"""A job holds what a front end asks of the engine."""
+"""A job holds what a front end asks of the engine, and the means to stop it."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path as Folder
@@ -12,12 +13,11 @@ from typing import TYPE_CHECKING, TypeVar
 from restow.engine.failures import notice_of
 from restow.engine.pacing import DEFAULT_BYTES_PER_SECOND, Bucket, Pace, byte_bucket
 from restow.engine.scheduling import Turn
-from restow.engine.stopping import Stop
 from restow.kube import errors
 from restow.kube.client import Api
 from restow.kube.tasks import task_group
 from restow.model.allowances import Allowance, allowed_for
-from restow.model.facts import Fact, Problem
+from restow.model.facts import Fact, Notice, Problem
 from restow.model.outcome import Outcome, Progress
 from restow.model.paths import Path
 
@@ -27,6 +27,48 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _MOST_AT_ONCE = 64  # each holds its CRD, and a watch on it
+
+
+class Stop:
+    """Ends a run early, in such a way that each part of it can still say what it has done."""
+
+    def __init__(self) -> None:
+        self.cause: Notice | None = None
+        self.began = False  # whether any part has
+        self._depths: Counter[asyncio.Task[object]] = Counter()
+
+    def request(self, cause: Notice) -> None:
+        if self.cause is None:
+            self.cause = cause
+            for task in self._depths:
+                if task is not asyncio.current_task():
+                    task.cancel()
+
+    @contextlib.contextmanager
+    def part(self, problems: list[Notice]) -> Iterator[None]:
+        """A stop ends the body, now or at its first wait, and is added to `problems`."""
+        task = asyncio.current_task()
+        assert task
+        self.began = True
+        self._depths[task] += 1
+        late = asyncio.get_running_loop().call_soon(self._cancel_if_stopped, task)
+        try:
+            yield
+        except asyncio.CancelledError:
+            if self.cause is None:
+                raise
+            task.uncancel()
+            if self.cause not in problems:
+                problems.append(self.cause)
+        finally:
+            late.cancel()
+            self._depths -= Counter([task])
+            if self.cause and task in self._depths:  # the part around this one ends too
+                asyncio.get_running_loop().call_soon(self._cancel_if_stopped, task)
+
+    def _cancel_if_stopped(self, task: asyncio.Task[object]) -> None:
+        if self.cause and task in self._depths and not task.cancelling():
+            task.cancel()
 
 
 async def _ignore(_: Progress) -> None:
@@ -62,6 +104,16 @@ class Job:
             await self.report(replace(progress, subject=progress.subject or name))
 
         return replace(self, allow_loss=allowed_for(self.allowances, name), report=report)
+
+    async def await_object_rate(self) -> None:
+        """Waits until the cap on objects a second allows one more."""
+        for bucket in self.object_rates:
+            await bucket.wait_for(1)
+
+    async def await_byte_rate(self, size: int) -> None:
+        """Waits until the cap on bytes a second allows a write of this size."""
+        if self.byte_rate:
+            await self.byte_rate.wait_for(size)
 
     async def stand_aside(self, progress: Progress) -> None:
         """Says what the pass waits for, and lets another CRD go first."""

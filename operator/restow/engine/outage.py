@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from restow.engine.job import Job
-from restow.engine.throttle import Throttle
+from restow.engine.pacing import Throttle
 from restow.kube import errors
 from restow.kube.conversion_webhook import webhook_url
 from restow.kube.retries import TRANSIENT, retrying
@@ -33,6 +33,8 @@ class Outage:
         self._reported = float("-inf")
 
     async def outlast(self, call: Callable[[], Awaitable[T]]) -> T:
+        """Repeats a call for as long as the job has patience."""
+
         async def noting() -> T:
             try:
                 return await call()
@@ -54,6 +56,7 @@ class Outage:
             raise
 
     async def note(self, error: Exception) -> None:
+        """Slows down for a 429. For a webhook that is down, it says so and lets another CRD go first."""
         if isinstance(error, errors.Throttled):
             self.throttle.throttled()
         elif time.monotonic() - self._reported > _REMIND_SECONDS and (fact := self._explain(error)):

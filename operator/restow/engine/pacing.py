@@ -1,9 +1,17 @@
-"""Decides how fast to go. The caller supplies the time."""
+"""Decides how fast to go: by the user's caps on objects and bytes, and by how the API server is coping."""
 
+import asyncio
+import contextlib
 import enum
 import math
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from statistics import median
+
+from restow.kube import errors
+from restow.kube.client import JSON, Api
+from restow.model.values import Json
 
 # etcd keeps every revision for five to ten minutes. These hold a run's share of that history
 # to 256 MiB + 600 s of 1 MiB/s = 856 MiB, well inside the usual quota of 2 GiB.
@@ -29,6 +37,10 @@ class Bucket:
         """Returns how long to wait before spending `amount`."""
         self._free_at = max(self._free_at, now - self.burst_seconds) + amount / self.rate
         return max(0.0, self._free_at - now)
+
+    async def wait_for(self, amount: float) -> None:
+        if wait := self.take(amount, time.monotonic()):
+            await asyncio.sleep(wait)
 
 
 def object_bucket(per_second: float) -> Bucket:
@@ -68,9 +80,8 @@ class Window:
         elif queued > _MOST_QUEUED:
             self.size -= max(1, int(queued - _MOST_QUEUED) // 2)
         elif queued < _FEWEST_QUEUED and now >= self._calm_until:
-            self.size = min(
-                MOST_IN_FLIGHT, self.size + max(1, min(self.size, int(_FEWEST_QUEUED - queued)) // 2)
-            )
+            room = min(self.size, int(_FEWEST_QUEUED - queued))
+            self.size = min(MOST_IN_FLIGHT, self.size + max(1, room // 2))
 
     def throttled(self, now: float) -> None:
         # The requests of one burst are refused together, and count once.
@@ -86,27 +97,104 @@ GENTLE_LOAD = 1.2
 _GENTLE_SAMPLES = 12
 _LEAST_INSIDE = 1 / 16  # of a request's time. It bounds the harm of a round trip that was measured too long.
 _TIMER_SECONDS = 0.001
+_PINGS, _PING_SECONDS = 3, 10
 
 
-@dataclass
-class Share:
+class _Spacer:
     """Keeps the gentle pace: requests are as far apart as the server takes over one."""
 
-    round_trip: float = 0  # of a request that asks nothing of the server
-    spacing: float = 0
-    most_in_flight: int = Window.size
-    _samples: list[float] = field(default_factory=list)
-    _next: float = float("-inf")
+    def __init__(self, api: Api) -> None:
+        self.most_in_flight = Window.size
+        self._api = api
+        self._round_trip = 0.0  # of a request that asks nothing of the server
+        self._spacing = 0.0
+        self._samples: list[float] = []
+        self._next = self._pinged = float("-inf")
 
     def answered(self, latency: float) -> None:
         self._samples.append(latency)
         if len(self._samples) >= _GENTLE_SAMPLES and (typical := median(self._samples)):
             self._samples.clear()
-            self.spacing = max(typical - self.round_trip, typical * _LEAST_INSIDE) / GENTLE_LOAD
-            self.most_in_flight = math.ceil(typical / self.spacing)
+            self._spacing = max(typical - self._round_trip, typical * _LEAST_INSIDE) / GENTLE_LOAD
+            self.most_in_flight = math.ceil(typical / self._spacing)
 
-    def wait(self, now: float) -> float:
-        """Returns how long to wait before the next request."""
+    async def wait(self) -> None:
+        """Waits until the next request is due."""
+        if not self._spacing:
+            return
+        if time.monotonic() - self._pinged > _PING_SECONDS:
+            await self._measure_round_trip()
+        now = time.monotonic()
         start = max(self._next, now - _TIMER_SECONDS)
-        self._next = start + self.spacing
-        return max(0.0, start - now)
+        self._next = start + self._spacing
+        if start > now:
+            await asyncio.sleep(start - now)
+
+    async def _measure_round_trip(self) -> None:
+        self._pinged, times = time.monotonic(), []
+        with contextlib.suppress(errors.KubeError):
+            for _ in range(_PINGS):
+                began = time.monotonic()
+                await self._api.get("/version", patience=0)
+                times.append(time.monotonic() - began)
+            self._round_trip = min(times)
+
+
+class Throttle:
+    """Holds the objects and the requests of one pass back, by how the server answers."""
+
+    def __init__(self, api: Api, pace: Pace) -> None:
+        self._api = api
+        self._window = Window()
+        self._spacer = _Spacer(api) if pace == Pace.GENTLE else None
+        self._in_flight = 0
+        self._freed = asyncio.Event()
+
+    async def admit(self) -> None:
+        """Waits for room for one more object. There is one caller at a time."""
+        while self._in_flight >= self._window.size:
+            self._freed.clear()
+            await self._freed.wait()
+        self._in_flight += 1
+
+    def release(self) -> None:
+        self._in_flight -= 1
+        self._freed.set()
+
+    @contextlib.contextmanager
+    def aside(self) -> Iterator[None]:
+        """Frees the room of an object that has a trouble of its own to wait out."""
+        self.release()
+        try:
+            yield
+        finally:
+            self._in_flight += 1
+
+    async def patch(
+        self,
+        path: str,
+        body: Json | list[Json],
+        *,
+        dry_run: bool = False,
+        accept: str = JSON,
+        only_while: asyncio.Event | None = None,
+    ) -> Json:
+        """Makes one try at a patch, when the pace allows it and the event is set."""
+        if self._spacer:
+            await self._spacer.wait()
+        if only_while:
+            await only_while.wait()
+        began = time.monotonic()
+        reply = await self._api.patch(path, body, dry_run=dry_run, accept=accept, patience=0)
+        self.answered(began)
+        return reply
+
+    def answered(self, began: float) -> None:
+        now = time.monotonic()
+        self._window.answered(now - began, now)
+        if self._spacer:
+            self._spacer.answered(now - began)
+            self._window.size = min(self._window.size, self._spacer.most_in_flight)
+
+    def throttled(self) -> None:
+        self._window.throttled(time.monotonic())

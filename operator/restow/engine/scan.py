@@ -1,6 +1,5 @@
 """Passes over every object of a resource, a page at a time. A visitor says what happens to each."""
 
-import abc
 import asyncio
 import contextlib
 import dataclasses
@@ -8,9 +7,8 @@ from collections.abc import Iterable, Sequence
 
 from restow.engine.job import Job
 from restow.engine.outage import Outage
-from restow.engine.pacing import Pace
-from restow.engine.throttle import Throttle
-from restow.engine.views import Views
+from restow.engine.pacing import Pace, Throttle
+from restow.engine.views import Views, key_of
 from restow.kube import errors
 from restow.kube.client import METADATA_LIST, Params
 from restow.kube.paging import MOST_ITEMS, Page, Pager
@@ -27,30 +25,29 @@ _CATCH_UP_SECONDS = 1
 _PAGE_SECONDS = 2  # under a rate limit, so that progress and checkpoints keep coming
 
 
-class Visitor(abc.ABC):
-    @abc.abstractmethod
-    async def visit(self, views: Views) -> list[Finding]:
-        """Several visits run at once."""
+class Visitor:
+    """A scan calls these methods for each page, in this order. A visitor overrides those that it needs."""
 
-    @abc.abstractmethod
-    async def finished_up_to(self, token: str) -> None:
-        """Every object before this continue token has been counted. It is empty at the end."""
-
-    def skips(self, views: Views) -> bool:
-        """Tells whether the object counts as done with no visit."""
-        return False
+    async def prepare(self) -> None:
+        """Runs before each page."""
 
     def versions(self) -> Sequence[str]:
         """Returns the versions that a visit will read. Listing them saves a request for each object."""
         return ()
 
-    async def prepare(self) -> None:
-        """Runs before each page."""
-        return
+    def skips(self, views: Views) -> bool:
+        """Tells whether the object counts as done with no visit."""
+        return False
 
     async def preview(self, batch: Sequence[Views]) -> None:
         """Gets the objects that are about to be visited, for what is cheaper done for many at once."""
-        return
+
+    async def visit(self, views: Views) -> list[Finding]:
+        """Works on one object. Several visits run at once."""
+        return []
+
+    async def finished_up_to(self, token: str) -> None:
+        """Learns that every object before this continue token has been counted. It is empty at the end."""
 
 
 class Scan:
@@ -66,11 +63,10 @@ class Scan:
         metadata_only: bool = False,
     ) -> None:
         """`resources` are versions of one resource. A page is listed through the first that shows it."""
-        self.throttle = Throttle(job)
+        self.throttle = Throttle(job.api, job.pace)
         self.outage = Outage(job, webhook, self.throttle, outcome.notices)
         self.began_at = ""  # etcd's revision at the first page
         self._job = job
-        self._api = job.api
         self._resource = resources[0]
         self._outcome = outcome
         rates = [int(bucket.rate * _PAGE_SECONDS) or 1 for bucket in job.object_rates]
@@ -78,12 +74,13 @@ class Scan:
         self._pager = Pager(job.api, resources, metadata_only=metadata_only, most_items=most_items)
 
     def views(self, namespace: str, name: str) -> Views:
-        return Views(self._api, self._resource, namespace, name)
+        return Views(self._job.api, self._resource, namespace, name)
 
     async def run(self, visitor: Visitor, token: str = "") -> None:
         await visitor.prepare()
         if self._job.since:
-            return await self._run_over_changes(visitor)
+            await self._run_over_changes(visitor)
+            return
         page, batch = await self._read(visitor, token)
         self.began_at = self.began_at or page.revision
         while True:
@@ -93,42 +90,10 @@ class Scan:
                 await self.visit_all(visitor, batch)
             await visitor.finished_up_to(page.token)
             if not page.token:
-                return None
+                return
             await self._job.turn.go_on()
             await visitor.prepare()
             page, batch = upcoming.result() or await self._read(visitor, page.token)
-
-    async def _run_over_changes(self, visitor: Visitor) -> None:
-        """Visits what was written after `job.since`. It raises Expired if etcd no longer has that history."""
-        self.began_at = reached = self._job.since
-        now = (await self._api.get(self._resource.path(), {"limit": 1}, accept=METADATA_LIST))["metadata"]
-        # A watch ends after its time, whether or not it has delivered all that there is.
-        began = "0"
-        while written_since(began, reached) and written_since(reached, now["resourceVersion"]):
-            began, batch = reached, dict[tuple[str, str], Views]()
-            for event in await self._changes(began):
-                obj = event["object"]
-                reached = max(reached, obj["metadata"]["resourceVersion"], key=int)
-                batch.pop(_key(obj), None)
-                if event["type"] != "DELETED":
-                    batch[_key(obj)] = self.views(*_key(obj))
-                    batch[_key(obj)].offer(self._resource.version, obj)
-            await self.visit_all(visitor, batch.values())
-        await visitor.finished_up_to("")
-
-    async def _changes(self, since: str) -> list[Json]:
-        """Returns the next events, a page of them at most."""
-        path, events = self._resource.path(), []
-        params: Params = {"watch": "true", "resourceVersion": since, "timeoutSeconds": _CATCH_UP_SECONDS}
-        async with self._api.lines(path, params) as lines:
-            async for line in lines:
-                events.append(event := decode_reply(line))
-                if event["type"] == "ERROR":
-                    status = event["object"]
-                    raise errors.error_from(status.get("code", 500), encode(status), {}, f"GET {path}")
-                if len(events) == _GENTLE_ITEMS:
-                    break
-        return events
 
     async def visit_all(self, visitor: Visitor, batch: Iterable[Views]) -> None:
         wanted = []
@@ -142,7 +107,7 @@ class Scan:
         async with task_group() as group:
             for views in wanted:
                 await self.throttle.admit()
-                await self.throttle.pace()
+                await self._job.await_object_rate()
                 group.create_task(self._visit(visitor, views))
         await asyncio.sleep(0)  # a page of skipped objects must not starve the watch
 
@@ -153,30 +118,58 @@ class Scan:
             self.throttle.release()
         self._outcome.tally.record(views.namespace, views.name, findings)
 
-    async def _page(self, token: str) -> Page:
-        return await self._pager.page(token, patience=0)  # the outage has the patience
-
     async def _read(self, visitor: Visitor, token: str) -> tuple[Page, list[Views]]:
-        return await self._with_views(visitor, await self.outage.outlast(lambda: self._page(token)))
+        page = await self.outage.outlast(lambda: self._pager.page(token, patience=0))
+        return await self._with_views(visitor, page)
 
     async def _read_ahead(self, visitor: Visitor, token: str) -> tuple[Page, list[Views]] | None:
-        """A failure waits its turn, so that the page in hand is finished first."""
-        with contextlib.suppress(errors.KubeError):
-            return await self._with_views(visitor, await self._page(token)) if token else None
+        """Returns None for a failure, which waits its turn so that the page in hand is finished first."""
+        if token:
+            with contextlib.suppress(errors.KubeError):
+                return await self._with_views(visitor, await self._pager.page(token, patience=0))
         return None
 
     async def _with_views(self, visitor: Visitor, page: Page) -> tuple[Page, list[Views]]:
-        batch = {_key(item): self.views(*_key(item)) for item in page.items}
-        for item in page.items:
-            batch[_key(item)].offer(page.resource.version, item)
+        batch = {key_of(item): self._views_of(item, page.resource.version) for item in page.items}
         for version in visitor.versions():
             if version != page.resource.version and not all(map(visitor.skips, batch.values())):
                 view = dataclasses.replace(page.resource, version=version)
                 for item in await self._pager.same_page(page, view):
-                    if twin := batch.get(_key(item)):
+                    if twin := batch.get(key_of(item)):
                         twin.offer(version, item)
         return dataclasses.replace(page, items=[]), list(batch.values())
 
+    def _views_of(self, obj: Json, version: str) -> Views:
+        views = self.views(*key_of(obj))
+        views.offer(version, obj)
+        return views
 
-def _key(obj: Json) -> tuple[str, str]:
-    return obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
+    async def _run_over_changes(self, visitor: Visitor) -> None:
+        """Visits what was written after `job.since`. It raises Expired if etcd no longer has that history."""
+        self.began_at = reached = self._job.since
+        head = await self._job.api.get(self._resource.path(), {"limit": 1}, accept=METADATA_LIST)
+        # A watch ends after its time, whether or not it has delivered all that there is.
+        while written_since(reached, head["metadata"]["resourceVersion"]):
+            events = await self._changes(reached)
+            latest = {key_of(event["object"]): event for event in events}
+            written = [event["object"] for event in latest.values() if event["type"] != "DELETED"]
+            await self.visit_all(visitor, [self._views_of(obj, self._resource.version) for obj in written])
+            revisions = (event["object"]["metadata"]["resourceVersion"] for event in events)
+            began, reached = reached, max([reached, *revisions], key=int)
+            if reached == began:
+                break
+        await visitor.finished_up_to("")
+
+    async def _changes(self, since: str) -> list[Json]:
+        """Returns the next events, a page of them at most."""
+        path, events = self._resource.path(), []
+        params: Params = {"watch": "true", "resourceVersion": since, "timeoutSeconds": _CATCH_UP_SECONDS}
+        async with self._job.api.lines(path, params) as lines:
+            async for line in lines:
+                events.append(event := decode_reply(line))
+                if event["type"] == "ERROR":
+                    status = event["object"]
+                    raise errors.error_from(status.get("code", 500), encode(status), {}, f"GET {path}")
+                if len(events) == _GENTLE_ITEMS:
+                    break
+        return events

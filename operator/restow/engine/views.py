@@ -11,6 +11,10 @@ class ObjectChanged(RestowError):
     """Someone wrote the object between two reads."""
 
 
+def key_of(obj: Json) -> tuple[str, str]:
+    return obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
+
+
 class Views:
     def __init__(self, api: Api, resource: Resource, namespace: str, name: str) -> None:
         self.namespace = namespace
@@ -36,6 +40,11 @@ class Views:
     def path(self, version: str, subresource: str | None = None) -> str:
         return self.resource(version).path(self.namespace, self.name, subresource)
 
+    @property
+    def entries(self) -> list[Json]:
+        """Returns its managedFields."""
+        return self.metadata.get("managedFields") or []
+
     def offer(self, version: str, obj: Json) -> bool:
         """Keeps a view if it is of the same moment as the others."""
         self.last_seen = obj["metadata"]["resourceVersion"]
@@ -45,10 +54,11 @@ class Views:
         return True
 
     async def through(self, version: str) -> Json:
-        if version not in self.read and not self.offer(
-            version, await self._api.get(self.path(version), patience=0)
-        ):
-            raise ObjectChanged
+        """Returns the object as a version shows it, and reads it if no list has."""
+        if version not in self.read:
+            obj = await self._api.get(self.path(version), patience=0)
+            if not self.offer(version, obj):
+                raise ObjectChanged
         return self.read[version]
 
     def precondition(self) -> Json:

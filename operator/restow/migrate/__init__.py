@@ -1,1 +1,1 @@
-"""Moves a CRD's objects to its storage version: settle, prove, rewrite and prune."""
+"""Moves a CRD's objects to its storage version. `steps.py` tells the story."""

@@ -1,12 +1,11 @@
 """Makes one object safe to write for another reason, as any write stores it in its CRD's storage version."""
 
 import contextlib
-import dataclasses
 from collections.abc import AsyncIterator, Awaitable, Callable
 
 from restow.engine.crd_watch import watched
 from restow.engine.job import Job
-from restow.engine.proof_plan import plan_proof
+from restow.engine.proof.plan import plan_proof
 from restow.kube.stored_resources import defining_crd
 from restow.migrate.settle import settle
 from restow.migrate.sweep import Mode, Sweep
@@ -36,7 +35,7 @@ async def preparing(
     outcome.sources, outcome.target = plan.sources, plan.target
     outcome.notices += plan.warnings
     async with watched(job.api, crd) as watch:
-        await settle(job if crd.stale and not dry_run else dataclasses.replace(job, settle=0), crd, None)
+        await settle(job, crd, None, waits=bool(crd.stale) and not dry_run)
         sweep = Sweep(job, plan, watch, outcome, Mode.CHECK if dry_run else Mode.REWRITE)
 
         async def prepare(namespace: str, name: str) -> list[Finding]:

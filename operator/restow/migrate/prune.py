@@ -1,16 +1,14 @@
 """Drops the old versions from status.storedVersions, and keeps restow's proof of that on record."""
 
 from restow.engine.crd_watch import CrdWatch
-from restow.engine.proof_plan import ProofPlan
+from restow.engine.proof.plan import ProofPlan
 from restow.kube import errors
 from restow.kube.client import Api
 from restow.kube.crds import CrdChanged, read_crd
-from restow.kube.paging import objects
 from restow.kube.retries import retrying
 from restow.migrate.bookmark import without_bookmark
 from restow.model.crd import Crd
-from restow.model.facts import Notice
-from restow.model.prunes import is_proven, on_record, prune_adopted, unproven_prune, written_since_the_flip
+from restow.model.prunes import is_proven, on_record, prune_adopted
 from restow.model.resources import CRDS
 from restow.model.values import Json
 
@@ -47,18 +45,3 @@ async def _record(api: Api, crd: Crd) -> Crd:
     entries = prune_adopted(crd, api.now())
     metadata = {"resourceVersion": crd.metadata["resourceVersion"], "managedFields": entries}
     return Crd(await api.patch(CRDS.path(name=crd.name), {"metadata": metadata}))
-
-
-async def doubt_about_removing(api: Api, crd: Crd, version: str) -> Notice | None:
-    """Says so if etcd may hold an object in a version that storedVersions does not name. It only reads."""
-    doubt = unproven_prune(crd, version)
-    if doubt is None or not crd.served:
-        return doubt
-    through = crd.resource(crd.storage if crd.storage in crd.served else crd.served[0])
-    try:
-        async for obj in objects(api, through, metadata_only=True):
-            if not written_since_the_flip(crd, obj["metadata"]):
-                return doubt
-    except errors.ApiError:
-        return doubt
-    return None

@@ -18,16 +18,21 @@ from restow.model.outcome import Progress, Stage
 from restow.model.reasons import Reason
 
 
-async def settle(job: Job, crd: Crd, changed_at: float | None) -> None:
-    """`changed_at` is when the caller itself saw the CRD change, by `Api.now`."""
+async def settle(job: Job, crd: Crd, changed_at: float | None, *, waits: bool = True) -> None:
+    """Waits for discovery, and if it `waits`, until the CRD's last change is `job.settle` old.
+
+    `changed_at` is when the caller itself saw the CRD change, by `Api.now`.
+    """
     if await served_storage_hash(job.api, crd, crd.storage) != _wanted_hash(crd, crd.storage):
         await await_discovery(job, crd, crd.storage)
         changed_at = job.api.now() + 1  # until now, this server began its writes the old way
-    if not job.settle:
+    if not (waits and job.settle):
         return
-    # Each age is measured on one clock: the API server's own, or this process's.
-    ages = [] if (stamp := last_change(crd)) is None else [await age_of(job.api, stamp)]
-    ages += [] if changed_at is None else [job.api.now() - changed_at]
+    ages = []  # each is measured on one clock: the API server's own, or this process's
+    if (stamp := last_change(crd)) is not None:
+        ages.append(await age_of(job.api, stamp))
+    if changed_at is not None:
+        ages.append(job.api.now() - changed_at)
     if (wait := job.settle - max(-1, min(ages, default=0))) > 0:
         await job.report(Progress(Stage.SETTLING, Fact("migrate.settling", seconds=wait), seconds=wait))
         await asyncio.sleep(wait)

@@ -9,16 +9,17 @@ from dataclasses import replace
 
 from restow.engine.crd_watch import CrdWatch, watched
 from restow.engine.job import Job
-from restow.engine.proof_plan import ProofPlan, plan_proof
+from restow.engine.proof.plan import ProofPlan, plan_proof
 from restow.kube import errors
 from restow.kube.conversion_webhook import WebhookUnreachable, webhook_of
 from restow.kube.crds import CrdChanged, read_crd
-from restow.kube.editing import edit_versions, hand_back
+from restow.kube.editing import edit_crd, hand_back
+from restow.migrate.nothing_to_move import check_in_place
 from restow.migrate.other_migrator import other_migrator
 from restow.migrate.prune import prune_stored_versions
-from restow.migrate.settle import settle
+from restow.migrate.resuming import ResumableSweep
+from restow.migrate.settle import await_discovery, settle
 from restow.migrate.sweep import Mode, Sweep
-from restow.migrate.validating import Validation
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice, Problem, restow
 from restow.model.installers import change_at_source
@@ -30,6 +31,7 @@ from restow.model.scaffold import is_scaffold
 
 
 async def check_crd(job: Job, name: str, target: str | None = None) -> Outcome:
+    """Finds what a migration would block on. It starts again if the CRD changes."""
     while True:
         outcome = Outcome(name=name, target=target or "")
         with job.recording(outcome):
@@ -38,7 +40,7 @@ async def check_crd(job: Job, name: str, target: str | None = None) -> Outcome:
             outcome = await check(job, crd, target)
         if outcome.ok and not outcome.sources:
             with job.recording(outcome):
-                await Validation(job, crd, outcome).run()
+                await check_in_place(job, crd, outcome)
         if not outcome.stopped_by(Reason.CRD_CHANGED):
             return outcome
 
@@ -71,18 +73,6 @@ async def migrate_crd(job: Job, name: str, target: str | None = None, *, vouch: 
         if not outcome.stopped_by(Reason.CRD_CHANGED):
             return outcome
         changed_at = job.api.now() + 1
-
-
-async def _prove_and_move_flag(job: Job, crd: Crd, target: str, may: bool) -> tuple[Crd, Outcome]:
-    outcome = await clear_to_move_flag(job, crd, target) if may else new_outcome(crd, target)
-    with job.recording(outcome):
-        if not may:
-            raise Problem(Reason.SUPERSEDED, Fact("migrate.flag-moved", crd=crd.name, version=crd.storage))
-        if outcome.ok:
-            crd, outcome.before_flip = await move_flag(job, crd, target), False
-            if crd.storage != target:
-                raise CrdChanged(crd.name)
-    return crd, outcome
 
 
 def new_outcome(crd: Crd, target: str | None = None) -> Outcome:
@@ -132,11 +122,11 @@ async def _check_before_flip(
             sweep.proven_up_to = proven_up_to
             await sweep.run()
     except WebhookUnreachable as error:
-        raise Problem(Reason.UNPROVEN, Fact("migrate.webhook-out-of-reach", error=error.fact)) from error
+        raise Problem(Reason.UNPROVEN, Fact("migrate.webhook-out-of-reach", error=error)) from error
 
 
 async def _check_after_flip(job: Job, plan: ProofPlan, watch: CrdWatch, outcome: Outcome) -> None:
-    await settle(replace(job, settle=0), plan.crd, None)
+    await await_discovery(job, plan.crd, plan.target)
     async with job.turn():
         try:
             await Sweep(job, plan, watch, outcome, Mode.CHECK).run()
@@ -144,8 +134,8 @@ async def _check_after_flip(job: Job, plan: ProofPlan, watch: CrdWatch, outcome:
             if not error.request.startswith("PATCH"):
                 raise
             if plan.crd.webhook and plan.witnesses:
-                raise Problem(Reason.UNPROVEN, Fact("migrate.no-right-to-prove", error=error.fact)) from error
-            fact = Fact("migrate.no-dry-runs", error=error.fact)
+                raise Problem(Reason.UNPROVEN, Fact("migrate.no-right-to-prove", error=error)) from error
+            fact = Fact("migrate.no-dry-runs", error=error)
             outcome.notices.append(Notice(Reason.ADMISSION_NOT_CHECKED, fact))
             await Sweep(job, plan, watch, outcome, Mode.PROVE).run()
 
@@ -153,14 +143,24 @@ async def _check_after_flip(job: Job, plan: ProofPlan, watch: CrdWatch, outcome:
 # 2. Move the storage flag, unless a release has.
 
 
+async def _prove_and_move_flag(job: Job, crd: Crd, target: str, may: bool) -> tuple[Crd, Outcome]:
+    outcome = await clear_to_move_flag(job, crd, target) if may else new_outcome(crd, target)
+    with job.recording(outcome):
+        if not may:
+            raise Problem(Reason.SUPERSEDED, Fact("migrate.flag-moved", crd=crd.name, version=crd.storage))
+        if outcome.ok:
+            crd, outcome.before_flip = await move_flag(job, crd, target), False
+            if crd.storage != target:
+                raise CrdChanged(crd.name)
+    return crd, outcome
+
+
 async def clear_to_move_flag(job: Job, crd: Crd, target: str, proven_up_to: str = "") -> Outcome:
-    """Once the flag has moved, any client's write can lose data. So every object is proven first."""
+    """Proves every object first, since any client's write can lose data once the flag has moved."""
     outcome = new_outcome(crd, target)
     with job.recording(outcome):
         crd.require_served_storage(target)
-        change = Fact("migrate.move-flag", source=crd.storage, target=target)
-        if "ManagedElsewhere" not in job.skip_checks and (fact := change_at_source(crd, change)):
-            raise Problem(Reason.MANAGED_ELSEWHERE, fact)
+        require_no_installer(job, crd, target)
     if outcome.ok:
         outcome = await check(job, crd, target, proven_up_to)
     if outcome.stopped_by(Reason.UNPROVEN) and "Conversion" in job.skip_checks:
@@ -169,10 +169,20 @@ async def clear_to_move_flag(job: Job, crd: Crd, target: str, proven_up_to: str 
     return outcome
 
 
+def require_no_installer(job: Job, crd: Crd, target: str) -> None:
+    """Refuses to move a flag that the CRD's installer would move back."""
+    change = Fact("migrate.move-flag", source=crd.storage, target=target)
+    if "ManagedElsewhere" not in job.skip_checks and (fact := change_at_source(crd, change)):
+        raise Problem(Reason.MANAGED_ELSEWHERE, fact)
+
+
 async def move_flag(job: Job, crd: Crd, target: str) -> Crd:
-    return await edit_versions(
-        job.api, crd, lambda versions: [item | {"storage": item["name"] == target} for item in versions]
-    )
+    return await edit_crd(job.api, crd, with_storage(crd, target))
+
+
+def with_storage(crd: Crd, storage: str) -> Crd:
+    versions = [item | {"storage": item["name"] == storage} for item in crd.spec["versions"]]
+    return Crd(crd.raw | {"spec": crd.spec | {"versions": versions}})
 
 
 # 3. Settle, rewrite and prune.
@@ -187,39 +197,35 @@ async def migrate(
     bookmarked: bool = False,
     vouch: bool = False,
     writes_all: bool = False,
+    leaving: Collection[str] = (),
 ) -> Outcome:
     """Settles, proves and rewrites every object, and prunes if none is left behind.
 
     A `checkpoint` that no longer holds still tells what was at risk. `bookmarked` is for a caller that cannot
     keep one. With `vouch`, which a removal needs, there is a pass even if no version is stale, unless
-    storedVersions is proven.
+    storedVersions is proven. No managedFields entry stays in a version that is `leaving`.
     """
-    held = crd.stale and is_scaffold(crd)
+    rules_have_begun = crd.stale and is_scaffold(crd)
     crd = distrusted(crd)
     unlikely = [] if crd.stale or not vouch or is_proven(crd) else [*crd.versions]
     crd = crd.as_if_storing(unlikely)
     outcome = replace(new_outcome(crd), vouching=bool(unlikely))
     with job.recording(outcome):
-        if held:  # it would store the old shape as if the rules had converted it
+        if rules_have_begun:  # this would store the old shape as if they had converted it
             raise Problem(Reason.MOVE_UNFINISHED, Fact("live.unfinished"))
-        plan = replace(_plan(job, crd, outcome, unlikely), writes_all=writes_all)
+        plan = replace(_plan(job, crd, outcome, unlikely), writes_all=writes_all, leaving=leaving)
         if not plan.sources and not writes_all:
             return outcome
-        resumes = checkpoint is not None and checkpoint.holds_for(crd)
         async with watched(job.api, crd) as watch:
-            if not resumes:
+            if not (checkpoint and checkpoint.holds_for(crd)):
                 await _forestall_other_migrator(job, plan, watch, outcome)
-                await settle(job if plan.sources else replace(job, settle=0), crd, changed_at)
+                await settle(job, crd, changed_at, waits=bool(plan.sources))
                 await _forestall_other_migrator(job, plan, watch, outcome)
             async with job.turn(), webhook_of(crd) as webhook:
-                if job.backup:
+                if job.backup:  # it is complete before the first write
                     await Sweep(job, plan, watch, outcome, Mode.PROVE, webhook).run()
-                sweep = Sweep(job, plan, watch, outcome, Mode.REWRITE, webhook)
-                if bookmarked:
-                    sweep.use_bookmark()
-                if checkpoint and not resumes:
-                    sweep.succeed(checkpoint)
-                await sweep.run(checkpoint if resumes else None)
+                sweep = ResumableSweep(job, plan, watch, outcome, Mode.REWRITE, webhook)
+                await sweep.resume(checkpoint, bookmarked=bookmarked)
             if plan.sources and not outcome.tally.blocked:
                 await prune_stored_versions(job.api, plan, watch, bookmarked=bookmarked)
                 outcome.pruned = True
@@ -232,11 +238,11 @@ async def rewrite_all(job: Job, crd: Crd) -> Outcome:
 
 
 async def _forestall_other_migrator(job: Job, plan: ProofPlan, watch: CrdWatch, outcome: Outcome) -> None:
-    """Kubernetes' migrator proves nothing. So before any wait, this names and saves what it would drop."""
+    """Names and saves, before any wait, what Kubernetes' migrator would drop, as that proves nothing."""
     if outcome.tally.total or not plan.sources:
         return
     if way_out := await other_migrator(job.api, watch.latest, or_about_to=True):
-        await settle(replace(job, settle=0), plan.crd, None)
+        await await_discovery(job, plan.crd, plan.target)
         async with job.turn():
             await Sweep(job, plan, watch, outcome, Mode.PROVE).run()
         if outcome.tally.blocked_by_reason[Reason.DATA_LOSS]:
@@ -253,7 +259,7 @@ async def relabel(job: Job, crd: Crd, leaving: Collection[str] = ()) -> Outcome:
     with job.recording(outcome):
         plan = replace(_plan(job, crd, outcome), leaving=leaving, staying={*crd.stored} - {*stored})
         async with watched(job.api, crd) as watch:
-            await settle(job if plan.sources else replace(job, settle=0), crd, None)
+            await settle(job, crd, None, waits=bool(plan.sources))
             async with job.turn():
                 await Sweep(job, plan, watch, outcome, Mode.RELABEL).run()
     return outcome

@@ -11,8 +11,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from restow.model.crd import Crd
-from restow.model.durations import format_time, parse_time
+from restow.model.durations import format_time
 from restow.model.ownership import entries_of
+from restow.model.ownership import manager_of as manager_of
+from restow.model.ownership import version_of as version_of
+from restow.model.ownership import written_at as written_at
 from restow.model.values import Json, dig
 
 _PREFIX = "restow-relabelled-"
@@ -20,18 +23,6 @@ _MANAGERS, _ONTO, _SPARED = "f:relabelledManagers", "f:relabelledTo", "f:notRela
 _ANYONE = "*"  # stands for those beyond the first few
 _MOST_MANAGERS = 20
 _MOST_SPARED = 2000  # any more count as relabelled. These are enough to hold their version.
-
-
-def manager_of(entry: Json) -> str:
-    return str(entry.get("manager", "unknown"))
-
-
-def written_at(entry: Json) -> float:
-    return parse_time(entry["time"]) if entry.get("time") else 0
-
-
-def version_of(entry: Json) -> str:
-    return str(entry.get("apiVersion", "")).rpartition("/")[2]
 
 
 def _digest(entry: Json, uid: str) -> str:

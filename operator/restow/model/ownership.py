@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
+from restow.model.durations import parse_time
 from restow.model.values import Json, decode, dig, encode
 
 MANAGER = "restow"
@@ -12,6 +13,22 @@ _HEIRS, _HEIRS_FIELD = "restow-heirs", "f:restowHeirs"
 
 def entries_of(obj: Json) -> list[Json]:
     return obj["metadata"].get("managedFields") or []
+
+
+def with_entries(obj: Json, entries: list[Json]) -> Json:
+    return obj | {"metadata": obj["metadata"] | {"managedFields": entries}}
+
+
+def manager_of(entry: Json) -> str:
+    return str(entry.get("manager", "unknown"))
+
+
+def written_at(entry: Json) -> float:
+    return parse_time(entry["time"]) if entry.get("time") else 0
+
+
+def version_of(entry: Json) -> str:
+    return str(entry.get("apiVersion", "")).rpartition("/")[2]
 
 
 def relabel(entries: list[Json], moving: Collection[int], api_version: str) -> list[Json]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path as Folder
 
 from restow.check.checked_crd import CheckedCrd
-from restow.migrate.by_rules.moves import Move, Moved, Moves
+from restow.migrate.by_rules.summary import Move, Moved, Moves
 from restow.model.facts import Again, Remedy, kubectl, repeated, restow
 from restow.model.outcome import Outcome
 from restow.model.paths import format_path

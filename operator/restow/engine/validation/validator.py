@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from restow.engine.proof.losses import broken_rules
 from restow.engine.validation.new_rules import Rule, Test, list_keys, new_rules
 from restow.engine.validation.ratcheting import is_forgiven
 from restow.engine.validation.trial_crd import Question, Result, Trial, ran_out
@@ -16,7 +17,6 @@ from restow.model.paths import Path, format_path
 from restow.model.reasons import Reason
 from restow.model.resources import CRDS
 from restow.model.schema.tree import ANYTHING, Schema
-from restow.model.schema.validation import violations
 from restow.model.values import Json, dig, encode
 
 _MOST_VALUES, _MOST_BYTES = 500, 1 << 20  # in one request
@@ -79,8 +79,8 @@ class Validator:
                     question = questions.setdefault((rule, encode(value)), Question(rule, value))
                     waiting.append((index, path, question))
         # The server would refuse a whole request for one value that the trial nests past its limit.
-        results = {questions.pop(key): Result.UNJUDGED for key in [*questions] if is_too_deep(key[1])}
-        for batch in _batches(questions):
+        results = dict.fromkeys(questions.values(), Result.UNJUDGED)
+        for batch in _batches({key: item for key, item in questions.items() if not is_too_deep(key[1])}):
             results |= await self._ask(batch)
         for index, path, question in waiting:
             found[index] += self._meaning(question.rule, results[question], objects[index], path)
@@ -92,11 +92,8 @@ class Validator:
             self.obstacle = self.obstacle or Fact("engine.rule-broken")
             return []
         if result is Result.PASSES:
-            return (
-                [Finding(Reason.EDITS_RESTRICTED, path)]
-                if rule.test is Test.CEL_ON_UPDATE and rule.added
-                else []
-            )
+            restricts = rule.test is Test.CEL_ON_UPDATE and rule.added
+            return [Finding(Reason.EDITS_RESTRICTED, path)] if restricts else []
         if rule.test is Test.CEL_ON_CREATE:
             return [Finding(Reason.FAILS_VALIDATION, path)]
         if rule.test is Test.CEL_ON_UPDATE or result is Result.BREAKS:  # neither is ever forgiven
@@ -141,15 +138,10 @@ class Validator:
         return []
 
 
-def _keyword_faults(rule: Rule, path: Path, value: Any) -> Iterator[Finding]:
+def _keyword_faults(rule: Rule, path: Path, value: Any) -> list[Finding]:
     if value is None and rule.keywords.get("enum"):  # nullable or not, the server finds null in no enum
-        yield Finding(Reason.FAILS_VALIDATION, path)
-    else:
-        for violation in violations(value, ANYTHING, rule.node, path):
-            yield Finding(
-                Reason.MISSING_REQUIRED if violation.rule == "required" else Reason.FAILS_VALIDATION,
-                violation.path,
-            )
+        return [Finding(Reason.FAILS_VALIDATION, path)]
+    return broken_rules(value, ANYTHING, rule.node, path)
 
 
 def _list_faults(rule: Rule, path: Path, items: Any) -> Iterator[Finding]:

@@ -1,1 +1,1 @@
-"""The guarded write stores one object again and keeps its owners."""
+"""The write stores a proven object again, and keeps its owners. `rewriter.py` tells the story."""

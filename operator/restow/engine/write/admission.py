@@ -71,8 +71,8 @@ class Admission:
             self._from_disk = await _loads_from_disk(self._api)
         return self._from_disk
 
-    def wants_sample(self, obj: Json) -> bool:
-        return self.found_mutation or not self._passed.issuperset(self._traits(obj))
+    def wants_dry_run(self, obj: Json) -> bool:
+        return self.may_mutate or self.found_mutation or not self._passed.issuperset(self._traits(obj))
 
     def passed(self, obj: Json) -> None:
         if len(self._passed) > _MOST_TRAITS:

@@ -8,24 +8,22 @@ from dataclasses import replace
 
 from restow.engine.crd_watch import watched
 from restow.engine.job import Job, each
-from restow.engine.proof_plan import ProofPlan, plan_proof
+from restow.engine.proof.plan import ProofPlan, plan_proof
 from restow.kube import errors
 from restow.kube.client import Api
 from restow.kube.crds import CrdChanged, Selection, read_crd
 from restow.kube.editing import edit_crd, hand_back
 from restow.kube.retries import retrying
 from restow.migrate import steps
-from restow.migrate.by_rules.moves import Moved, Moves
 from restow.migrate.by_rules.reshaping import Reshaper
-from restow.migrate.by_rules.sweep import RuleSweep, with_storage
-from restow.migrate.by_rules.trial import RuleTrial
+from restow.migrate.by_rules.rule_pass import RulePass
+from restow.migrate.by_rules.summary import Moved, Moves
 from restow.migrate.prune import keep_on_record, prune_stored_versions
 from restow.migrate.settle import await_discovery, settle
 from restow.migrate.sweep import Mode
 from restow.model import guard
 from restow.model.crd import Crd
-from restow.model.facts import Fact, Problem
-from restow.model.installers import change_at_source
+from restow.model.facts import Problem
 from restow.model.outcome import Outcome
 from restow.model.prunes import distrusted, is_proven
 from restow.model.reasons import Reason
@@ -61,23 +59,18 @@ async def migrate_crds(job: Job, chosen: Selection, target: str | None, *, write
 async def _by_rules(job: Job, crd: Crd, storage: str, *, write: bool) -> Moved | None:
     """Returns None if the rules have no part in this migration."""
     crd.require_served_storage(storage)
-    wanted = with_storage(taken_down(crd), storage)
+    wanted = steps.with_storage(taken_down(crd), storage)
     reshaper = None if crd.deleting else Reshaper.of(job.rules, crd, wanted, job.allow_loss)
     if reshaper is None:
         return None
+    flips = storage != crd.storage
     if write:
         await take_back_pass(job.api, crd)  # that a kill has left
-    flips = storage != crd.storage
-    change = Fact("migrate.move-flag", source=crd.storage, target=storage)
-    if (
-        write
-        and flips
-        and "ManagedElsewhere" not in job.skip_checks
-        and (fact := change_at_source(crd, change))
-    ):
-        raise Problem(Reason.MANAGED_ELSEWHERE, fact)
-    # Once the flag has moved, each moment without the scaffold can cost a value.
-    if not (write and not flips and (crd.stale or is_scaffold(crd))):
+    if write and flips:
+        steps.require_no_installer(job, crd, storage)
+    # Once the flag has moved, each moment without the scaffold can cost a value, so no proof goes first.
+    urgent = write and not flips and (crd.stale or is_scaffold(crd))
+    if not urgent:
         proof = _outcome(job, crd, storage, reshaper)
         with job.recording(proof):
             await _sweep(job, plan_proof(crd, storage, job.allow_loss), proof, Mode.PROVE, reshaper)
@@ -89,7 +82,7 @@ async def _by_rules(job: Job, crd: Crd, storage: str, *, write: bool) -> Moved |
 
 
 async def move_objects(job: Job, present: Crd, release: Crd, *, take_down: bool) -> Moved:
-    """Unless it is to `take_down` the scaffold, that stays until the release is applied over it."""
+    """Moves every object under a scaffold. Without `take_down`, that stays until the release replaces it."""
     reshaper = Reshaper.of(job.rules, present, release, job.allow_loss)
     assert reshaper
     outcome = _outcome(job, present, release.storage, reshaper)
@@ -108,7 +101,7 @@ async def move_objects(job: Job, present: Crd, release: Crd, *, take_down: bool)
 
 
 async def _take_down(job: Job, scaffolded: Crd, outcome: Moved, reshaper: Reshaper) -> None:
-    """Whatever a client has written in the old shape since the pass would go with the scaffold."""
+    """Takes the scaffold down, once a pass finds that no client has written the old shape again."""
     for _ in range(_MOST_CATCH_UPS):
         crd = await read_crd(job.api, scaffolded.name)
         if not crd.revision.continues(scaffolded.revision):
@@ -131,19 +124,17 @@ def _outcome(job: Job, crd: Crd, storage: str, reshaper: Reshaper) -> Moved:
 
 
 async def _sweep(job: Job, plan: ProofPlan, outcome: Moved, mode: Mode, reshaper: Reshaper) -> None:
-    trial = RuleTrial(job.api, reshaper)
     outcome.notices += plan.warnings
     async with watched(job.api, plan.crd) as watch:
         async with job.turn():
-            await RuleSweep(job, plan, watch, outcome, mode, trial).run()
-        outcome.notices += trial.validator.not_checked()
+            await RulePass(job, plan, watch, outcome, mode, reshaper).run()
         if mode is Mode.REWRITE and plan.sources and not outcome.tally.blocked:
             await prune_stored_versions(job.api, plan, watch)
             outcome.pruned = bool(outcome.sources)
 
 
 async def _edit(api: Api, crd: Crd, wanted: Crd) -> Crd:
-    """The guard judges by the objects as they are, and knows nothing of the rules."""
+    """Edits the CRD with a pass for the guard, which judges objects as they are and knows no rules."""
 
     async def record() -> None:
         await keep_on_record(api, await read_crd(api, crd.name))

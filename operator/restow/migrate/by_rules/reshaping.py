@@ -6,18 +6,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from restow.engine.proof_plan import judge
+from restow.engine.proof.losses import is_default, judge, loss_at
+from restow.migrate.by_rules.owners import Claims, claims_of, moved_entries, nearest, touch
 from restow.model.crd import Crd
 from restow.model.findings import Cause, Finding, blocks
-from restow.model.former_labels import manager_of, version_of
-from restow.model.moved_owners import Claims, claims_of, moved_entries, nearest, touch
 from restow.model.ordinary_writes import erased, preferred_version
-from restow.model.ownership import entries_of, given_back, owns_fields
+from restow.model.ownership import entries_of, given_back, manager_of, owns_fields, version_of, with_entries
 from restow.model.paths import Path, allowed, covers
 from restow.model.reasons import Reason
 from restow.model.scaffold import taken_down
 from restow.model.schema.claims import claims_beyond, holds
-from restow.model.schema.tree import ANYTHING, Schema, as_stored, fits, prune, with_defaults
+from restow.model.schema.tree import ANYTHING, Schema, as_stored, fits, prune
 from restow.model.schema.validation import violations
 from restow.model.values import Json, content, decode, differences, dig, encode, same
 from restow.model.versions import ranked
@@ -97,7 +96,7 @@ class Reshaper:
         before = obj | {"apiVersion": self.release.api_version(source)}
         after = obj | {"apiVersion": self.release.api_version(self.target)}
         if labels == {self.target} and self._is_in_shape(obj):
-            return Reshaped(before, _with_entries(after, entries)) if unfinished else None
+            return Reshaped(before, with_entries(after, entries)) if unfinished else None
         owners = [
             (item, claims_of(item, obj, self._schemas.get(version_of(item), ANYTHING))) for item in entries
         ]
@@ -115,7 +114,7 @@ class Reshaper:
             return Reshaped(before, after, findings, changes) if findings else None
         moves = earlier | Transferred(after, changes, []).moves
         added = [path for change in changes if not change.sources for path in change.targets]
-        after = _with_entries(after, moved_entries(owners, moves, added, after, self._schema))
+        after = with_entries(after, moved_entries(owners, moves, added, after, self._schema))
         writers = {
             manager_of(entry)
             for entry, claims in owners
@@ -178,7 +177,7 @@ class Reshaper:
         written = [
             path
             for change in result.changes
-            if not all(_is_default(obj, item, old) for item in change.sources)
+            if not all(is_default(obj, item, old) for item in change.sources)
             for path in change.targets
         ]
         draft, lost = Draft(result.obj), [path for path in result.lost if path not in newer]
@@ -204,7 +203,7 @@ class Reshaper:
             yield from map(self._loss, erased(self.release, after, str(preferred)))
 
     def _loss(self, path: Path) -> Finding:
-        return Finding(Reason.ALLOWED_LOSS if allowed(self._allow_loss, path) else Reason.DATA_LOSS, path)
+        return Finding(loss_at(path, self._allow_loss), path)
 
     def _moved_earlier(
         self, obj: Json, source: str, owners: list[tuple[Json, Claims]]
@@ -253,17 +252,6 @@ def _has_place(obj: Json, path: Path, schema: Schema) -> bool:
     return node is not None and fits(value_at(obj, path), node)
 
 
-def _is_default(obj: Json, path: Path, schema: Schema) -> bool:
-    node = schema.at(path)
-    return bool(
-        node and node.default is not None and same(dig(obj, *path), with_defaults(node.default, node))
-    )
-
-
 def _took_effect(change: Change, before: Json, after: Json) -> bool:
     ends = (*change.sources, *change.targets)
     return any(not same(dig(before, *path), dig(after, *path)) for path in ends)
-
-
-def _with_entries(obj: Json, entries: list[Json]) -> Json:
-    return obj | {"metadata": obj["metadata"] | {"managedFields": entries}}

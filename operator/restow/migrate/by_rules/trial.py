@@ -5,11 +5,19 @@ from collections.abc import Mapping, Sequence
 from restow.engine.validation.validator import Validator
 from restow.kube.client import Api
 from restow.migrate.by_rules.reshaping import Reshaped, Reshaper
+from restow.model.crd import Crd
 from restow.model.findings import Cause, Finding, blocks
 from restow.model.paths import Path
 from restow.model.reasons import Reason
+from restow.model.scaffold import is_scaffold
 from restow.model.schema.tree import mistyped, prune
 from restow.model.values import Json
+
+
+def showing_all(crd: Crd) -> list[str]:
+    """Returns the versions that between them show every value of an object."""
+    stored = [version for version in crd.stored if version in crd.served]
+    return stored[:1] if is_scaffold(crd) else stored
 
 
 class RuleTrial:
@@ -19,7 +27,7 @@ class RuleTrial:
         self._schema = reshaper.release.schema(reshaper.target)
 
     async def results(self, page: Sequence[Mapping[str, Json]]) -> list[Reshaped | None]:
-        """`page` has each object's views, by version."""
+        """Returns what the rules make of each object of a page, given its views by version."""
         results = [self._reshaped(views) for views in page]
         changed = [item for item in results if item and item.changes and not blocks(item.findings)]
         for item in changed:

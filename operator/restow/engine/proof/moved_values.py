@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
+from restow.engine.proof.losses import is_default
 from restow.model.findings import Finding
 from restow.model.paths import Path, covers, format_path, generalise
 from restow.model.reasons import Reason
@@ -32,26 +33,23 @@ def with_moves(
         return findings
     trail = _Trail(content(before), content(stored), new)
     homes = {path: home for path in lost if (home := trail.new_home(path))}
-    left = [
-        item
-        for item in findings
-        if item.path not in homes
-        and not (
-            item.reason == Reason.VALUE_ADDED and any(covers(item.path, home) for home in homes.values())
+
+    def is_explained(item: Finding) -> bool:
+        arrives = item.reason == Reason.VALUE_ADDED and any(
+            covers(item.path, home) for home in homes.values()
         )
-    ]
+        return arrives or item.path in homes
+
+    findings = [item for item in findings if not is_explained(item)]
     # What comes back whole is no news, unless only an annotation will show it once the old version has gone.
     for path in (path for path in trail.dropped if holds(after, path)):
-        if (home := trail.new_home(path) or trail.opaque_annotation) and covers(_ANNOTATIONS, home):
+        home = trail.new_home(path) or trail.opaque_annotation
+        if home and covers(_ANNOTATIONS, home):
             homes[path] = home
-    return left + [
-        Finding(
-            Reason.ONLY_IN_ANNOTATION if covers(_ANNOTATIONS, home) else Reason.VALUE_MOVED,
-            path,
-            format_path(generalise(home)),
-        )
-        for path, home in homes.items()
-    ]
+    for path, home in homes.items():
+        reason = Reason.ONLY_IN_ANNOTATION if covers(_ANNOTATIONS, home) else Reason.VALUE_MOVED
+        findings.append(Finding(reason, path, format_path(generalise(home))))
+    return findings
 
 
 def _annotations(obj: Json) -> Json:
@@ -82,16 +80,15 @@ class _Trail:
     """Follows the values that left their place in a conversion to those that appeared."""
 
     def __init__(self, before: Json, stored: Json, new: Schema) -> None:
-        self._before = before
-        self._departed: Counter[Hashable] = Counter()
-        self._arrived: defaultdict[Hashable, list[Path]] = defaultdict(list)
         old_leaves, new_leaves = dict(_leaves(before, ())), dict(_leaves(stored, ()))
+        self._before = before
         self._copies = Counter((path[0], leaf) for path, leaf in old_leaves.items())
-        self._departed.update(leaf for path, leaf in old_leaves.items() if new_leaves.get(path) != leaf)
+        self._departed = Counter(leaf for path, leaf in old_leaves.items() if new_leaves.get(path) != leaf)
+        self._arrived: defaultdict[Hashable, list[Path]] = defaultdict(list)
         gained = {
             path: leaf
             for path, leaf in new_leaves.items()
-            if old_leaves.get(path) != leaf and not _is_default(dig(stored, *path), new.at(path))
+            if old_leaves.get(path) != leaf and not is_default(stored, path, new)
         }
         for path, leaf in gained.items():
             self._arrive(path, leaf, dig(stored, *path))
@@ -120,20 +117,15 @@ class _Trail:
         homes = []
         for old, leaf in leaves.items():
             namesakes = [new for new in self._arrived[leaf] if _last_key(new) == _last_key(old)]
-            telling = (
-                dig(self._before, *old) not in _COMMONPLACE and self._copies[path[0], leaf] == copies[leaf]
-            )
-            if namesakes or telling:
+            # Under another name, only a value that is rare, and that is nowhere else, shows a move.
+            is_rare = dig(self._before, *old) not in _COMMONPLACE
+            if namesakes or (is_rare and self._copies[path[0], leaf] == copies[leaf]):
                 places = namesakes + self._arrived[leaf]
                 homes.append(min(places, key=lambda place: covers(_ANNOTATIONS, place)))
         if not homes:
             return None
         shared = _shared_start(homes)
         return shared[:3] if covers(_ANNOTATIONS, shared) else shared or homes[0]
-
-
-def _is_default(value: Any, node: Schema | None) -> bool:
-    return node is not None and node.default is not None and node.default == value
 
 
 def _shared_start(paths: list[Path]) -> Path:

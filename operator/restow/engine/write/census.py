@@ -1,4 +1,8 @@
-"""Notes on the CRD whose entries are about to be relabelled, so that a kill cannot lose it."""
+"""Notes on the CRD whose entries are about to be relabelled, so that a kill cannot lose it.
+
+That takes a list of its own, before the first write. Once an entry has been relabelled, nothing tells it from
+one that its manager wrote through the new version, so a pass that counted as it went could not be resumed.
+"""
 
 import asyncio
 import contextlib
@@ -11,7 +15,8 @@ from restow.kube.paging import Pager
 from restow.kube.retries import retrying
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice
-from restow.model.former_labels import Census, Former, former_labels, noted, version_of, with_former_labels
+from restow.model.former_labels import Census, Former, former_labels, noted, with_former_labels
+from restow.model.ownership import version_of
 from restow.model.reasons import Reason
 from restow.model.resources import CRDS
 from restow.model.values import Json
@@ -20,10 +25,10 @@ from restow.model.values import Json
 class LabelRecord:
     """Keeps the record for one pass."""
 
-    def __init__(self, api: Api, crd: Crd, notices: list[Notice]) -> None:
+    def __init__(self, api: Api, crd: Crd, label: str, notices: list[Notice]) -> None:
         self._api = api
         self._name = crd.name
-        self._label = crd.storage
+        self._label = label
         self._notices = notices
         self._formers = former_labels(crd)
         self._lock = asyncio.Lock()

@@ -2,12 +2,18 @@
 
 from dataclasses import dataclass
 
-from restow.engine.proof_plan import ProofPlan
+from restow.engine.proof.plan import ProofPlan
 from restow.engine.views import Views
 from restow.kube import errors
 from restow.model.findings import Cause, Finding
-from restow.model.former_labels import version_of
-from restow.model.ownership import entries_of, given_back, moves_with_conversion, owns_fields, relabel
+from restow.model.ownership import (
+    given_back,
+    manager_of,
+    moves_with_conversion,
+    owns_fields,
+    relabel,
+    version_of,
+)
 from restow.model.reasons import Reason
 from restow.model.schema.claims import claims_beyond, claims_within
 from restow.model.schema.merging import may_be_redivided, redivided, translated
@@ -23,81 +29,73 @@ class Labels:
     moved: list[Json]  # those that get the target's label, still with their old one
 
 
-def old_entries(plan: ProofPlan, metadata: Json) -> list[tuple[int, str]]:
-    """Returns the index and version of each entry that names a version on its way out."""
-    found = []
-    for index, entry in enumerate(metadata.get("managedFields") or ()):
-        version = version_of(entry)
-        moves = version in plan.leaving or (version in plan.sources and version not in plan.staying)
-        if moves or version not in plan.crd.served:
-            found.append((index, version))
-    return found
+def is_old(plan: ProofPlan, entry: Json) -> bool:
+    """Tells whether an entry names a version that is on its way out."""
+    version = version_of(entry)
+    migrates = version in plan.sources and version not in plan.staying
+    return migrates or version in plan.leaving or version not in plan.crd.served
 
 
-def needs_labels(plan: ProofPlan, metadata: Json) -> bool:
-    return bool(old_entries(plan, metadata)) or owns_fields(metadata.get("managedFields") or ())
+def needs_labels(plan: ProofPlan, entries: list[Json]) -> bool:
+    return any(is_old(plan, entry) for entry in entries) or owns_fields(entries)
 
 
 async def plan_labels(plan: ProofPlan, views: Views, stored: Json, *, force: bool = False) -> Labels:
-    """With `force`, no entry stays in another version than the target."""
-    found = entries_of({"metadata": views.metadata})
+    """Returns the entries for a write. With `force`, none stays in another version than the target."""
+    found = views.entries
     # If the reply to an earlier write was lost, what that write took or erased is still to be put back.
     entries = given_back(found, views.sent) if found else list(views.sent)
-    old = [index for index, _ in old_entries(plan, {"managedFields": entries})]
     moving, findings = [], []
     for index, entry in enumerate(entries):
         version = version_of(entry)
-        if version == plan.target or (not force and index not in old and _trackable(plan, version, stored)):
-            continue
-        moved, finding = await _moved(plan, views, stored, version, entry, force or version in plan.leaving)
-        findings += [finding] if finding else []
-        if moved:
-            entries[index] = moved
-            moving.append(index)
-    relabelled = [
-        _without_void_claims(plan, entry)
-        for entry in relabel(entries, moving, plan.crd.api_version(plan.target))
-    ]
+        if version != plan.target and (force or is_old(plan, entry) or not _trackable(plan, version, stored)):
+            moved, finding = await _moved(plan, views, stored, entry, force or version in plan.leaving)
+            if finding:
+                findings.append(finding)
+            if moved:
+                entries[index] = moved
+                moving.append(index)
+    relabelled = relabel(entries, moving, plan.crd.api_version(plan.target))
+    relabelled = [_without_void_claims(plan, entry) for entry in relabelled]
     return Labels(relabelled, relabelled != found, findings, [entries[index] for index in moving])
 
 
 def _without_void_claims(plan: ProofPlan, entry: Json) -> Json:
-    """A claim that outlived its value would later pass for a value that etcd still holds."""
+    """Drops each claim that outlives its value, as it would later pass for a value that etcd still holds."""
     version, fields = version_of(entry), entry.get("fieldsV1") or {}
     pruned_by = [version] if version in plan.crd.versions else []
-    pruned_by += [plan.target] if version in plan.sources and not plan.crd.webhook else []
-    for name in pruned_by:
-        if any(claims_beyond(fields, plan.crd.schema(name))):
-            entry = entry | {"fieldsV1": (fields := claims_within(fields, plan.crd.schema(name)))}
+    if version in plan.sources and not plan.crd.webhook:
+        pruned_by.append(plan.target)
+    for schema in map(plan.crd.schema, pruned_by):
+        if any(claims_beyond(fields, schema)):
+            fields = claims_within(fields, schema)
+            entry = entry | {"fieldsV1": fields}
     return entry
 
 
 async def _moved(
-    plan: ProofPlan, views: Views, stored: Json, version: str, entry: Json, force: bool
+    plan: ProofPlan, views: Views, stored: Json, entry: Json, force: bool
 ) -> tuple[Json | None, Finding | None]:
     """Returns the entry with its fields as the target divides them, or None if it had better stay."""
-    crd, fields, manager = plan.crd, entry.get("fieldsV1") or {}, entry.get("manager", "unknown")
+    crd, version, fields = plan.crd, version_of(entry), entry.get("fieldsV1") or {}
     if version not in crd.versions:
         return entry, None
+    old, new = crd.schema(version), crd.schema(plan.target)
     # The webhook may be dead, or the version show nothing, so only the schema is asked.
     if crd.webhook and (version in plan.leaving or version not in crd.served):
-        if any(claims_beyond(fields, crd.schema(plan.target))):
+        if any(claims_beyond(fields, new)):
             return entry, Finding(Reason.OWNERSHIP_LOST)  # it moves, or removal would break apply altogether
-    elif crd.webhook and await _renamed(plan, views, version, entry):
+    elif crd.webhook and await _renamed(plan, views, version, fields):
         if force:
             return entry, Finding(Reason.OWNERSHIP_LOST)
-        return None, Finding(Reason.OWNERSHIP_NOT_MOVED, detail=manager, cause=Cause.RENAMED)
-    old, new = crd.schema(version), crd.schema(plan.target)
-    if not may_be_redivided(old, new):
-        return entry, None
-    path = next(redivided(fields, stored, old, new), None)
+        return None, Finding(Reason.OWNERSHIP_NOT_MOVED, detail=manager_of(entry), cause=Cause.RENAMED)
+    path = next(redivided(fields, stored, old, new), None) if may_be_redivided(old, new) else None
     if path is None:
         return entry, None
     if not force and version in crd.served and await _may_stay(plan, views, version):
-        return None, Finding(Reason.OWNERSHIP_NOT_MOVED, path, manager, Cause.MERGED_DIFFERENTLY)
-    return entry | {"fieldsV1": translated(fields, stored, old, new)}, Finding(
-        Reason.OWNERSHIP_RESHAPED, path
-    )
+        return None, Finding(Reason.OWNERSHIP_NOT_MOVED, path, manager_of(entry), Cause.MERGED_DIFFERENTLY)
+    entry = entry | {"fieldsV1": translated(fields, stored, old, new)}
+    return entry, Finding(Reason.OWNERSHIP_RESHAPED, path)
 
 
 def _trackable(plan: ProofPlan, version: str, stored: Json) -> bool:
@@ -120,7 +118,6 @@ async def _shown(views: Views, version: str) -> Json | None:
         return None  # an entry left in a version that cannot be shown is erased by the next write
 
 
-async def _renamed(plan: ProofPlan, views: Views, version: str, entry: Json) -> bool:
+async def _renamed(plan: ProofPlan, views: Views, version: str, fields: Json) -> bool:
     before = await _shown(views, version)
-    fields = entry.get("fieldsV1") or {}
     return before is not None and moves_with_conversion(fields, before, await views.through(plan.target))
