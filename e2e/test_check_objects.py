@@ -8,8 +8,8 @@ import yaml
 from e2e.support.kinds import widgets
 from e2e.support.proxy import Proxy
 from e2e.support.releases import check_release, check_releases, reader, reading, release
-from restow.check.definition_changes import SPEC
-from restow.check.keywords import CEL_KEYS, KEYWORDS
+from restow.check.differences.definitions import SPEC
+from restow.check.differences.keywords import CEL_KEYS, KEYWORDS
 from tests.support.corpus import CORPUS
 from tests.support.releases import found
 from tests.support.schemas import INTEGER, PLAIN, STRING, fields, with_spec

@@ -5,9 +5,10 @@ import json
 
 import pytest
 
-from restow.check.installer_apply import LAST_APPLIED, as_merged, planned_apply
+from restow.check.installer_apply import as_merged, planned_apply
 from restow.check.waivers import Waiver, read_waivers
 from restow.model.crd import Crd
+from restow.model.schema.claims import LAST_APPLIED
 from tests.support.checking import check, check_all, next_release, told
 from tests.support.corpus import ROOT
 from tests.support.engine import widgets

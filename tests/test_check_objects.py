@@ -38,8 +38,9 @@ def migrate(kind, target=None):
     assert kind.cluster.run(migrate_crd(kind.cluster.job(settle=0), kind.name, target)).ok
 
 
-def harms(judgement):
-    return [(harm.reason, harm.paths, harm.count, harm.example) for harm in judgement.harms]
+def harms(verdict):
+    found = (notice.fact.particulars["harm"] for notice in verdict.harms)
+    return [(harm.reason, harm.paths, harm.count, harm.example) for harm in found]
 
 
 @pytest.mark.parametrize(
@@ -62,7 +63,7 @@ def test_a_value_that_kubectls_version_would_erase_blocks(cluster, before, after
     assert harms(judge(kind, manifest)) == [("DataLoss", ("spec.legacy",), 1, "default/old")]
     assert check(kind, manifest, allow="widgets:spec.legacy")["verdict"] == "safe"
     allowed = judge(kind, manifest, allow_loss=(("spec", "legacy"),))
-    assert (allowed.harms, allowed.given_up[0].paths) == ([], ("spec.legacy",))
+    assert (allowed.harms, allowed.allowed[0].paths) == ((), ("spec.legacy",))
     kind.install(manifest)
     label(kind, "v1", "old")
     assert kind.specs()["old"] == {"size": 2}
@@ -75,7 +76,7 @@ def test_a_danger_that_was_there_before_blocks_the_check_and_is_no_harm_of_the_c
 
     assert check(kind, manifest)["verdict"] == "blocked"
     judgement = judge(kind, manifest)
-    assert (judgement.harms, "DataLoss" in [risk.reason for risk in judgement.risks]) == ([], True)
+    assert (judgement.harms, "DataLoss" in [risk.reason for risk in judgement.doubts]) == ((), True)
 
 
 def test_a_version_that_any_objects_client_uses_counts_as_kubectls_does(cluster):
@@ -148,7 +149,7 @@ def test_a_webhook_may_go_only_once_no_stored_object_needs_it(cluster, flag_has_
     assert (report["verdict"], told(report, "StillStored")["commands"]) == ("blocked", [command])
     assert harms(judge(kind, manifest)) == [("StillStored", ("spec.size",), 1, "default/w")]
     migrate(kind, "v1")
-    assert (check(kind, manifest)["verdict"], judge(kind, manifest).harms) == ("safe", [])
+    assert (check(kind, manifest)["verdict"], judge(kind, manifest).harms) == ("safe", ())
 
 
 def test_a_webhook_may_not_go_while_it_converts_for_kubectl(cluster):
@@ -186,7 +187,7 @@ def test_a_preferred_version_that_only_a_webhook_can_fill_is_unproven(cluster):
     report = check(kind, lacking)
 
     assert (report["verdict"], told(report, "Unproven")["paths"]) == ("unproven", ["spec.legacy"])
-    assert judge(kind, lacking).harms == []
+    assert judge(kind, lacking).harms == ()
     assert check(kind, lacking, skip=["Conversion"])["verdict"] == check(kind, whole)["verdict"] == "safe"
 
 
@@ -233,7 +234,7 @@ def test_a_change_that_the_schemas_show_to_be_harmless_makes_no_request(cluster,
     kind = cluster.kind()
     kind.seed("v1alpha1", widgets(3))
 
-    assert judge(kind, next_release(kind, versions, storage=storage)).harms == []
+    assert judge(kind, next_release(kind, versions, storage=storage)).harms == ()
     assert cluster.requests == []
 
 

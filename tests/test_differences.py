@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from restow.check.crd_change import CrdChange
-from restow.check.keywords import KEYWORDS
-from restow.check.schema_changes import changes
+from restow.check.differences.keywords import KEYWORDS
+from restow.check.differences.schemas import changes
 from restow.model.crd import Crd
 from restow.model.schema.tree import ANYTHING, as_stored, compile_schema
 from restow.model.schema.validation import violations

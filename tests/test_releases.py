@@ -9,8 +9,9 @@ import shlex
 import pytest
 import yaml
 
-from restow.check.crd_change import CrdChange, refusals
-from restow.check.schema_changes import LOSSES, changes
+from restow.check.crd_change import CrdChange
+from restow.check.differences.schemas import LOSSES, changes
+from restow.check.differences.versions import refusals
 from restow.model.crd import Crd
 from restow.model.paths import covers
 from restow.model.schema.tree import as_stored, compile_schema, mistyped

@@ -4,9 +4,11 @@ import copy
 import json
 
 from restow.check.live_check import check_release
-from restow.check.one_crd import judge_change
+from restow.check.objects.judging import judge_change
 from restow.check.request import Request
 from restow.files.reading import Release
+from restow.guard.judging import verdict_of
+from restow.guard.review import Operation, Review
 from restow.model.allowances import parse_allowances
 from restow.model.checks import CHECKS
 from restow.model.crd import Crd
@@ -39,8 +41,10 @@ def check(kind, manifest, **options):
 
 
 def judge(kind, manifest, **settings):
-    cluster = kind.cluster
-    return cluster.run(judge_change(cluster.job(**settings), Crd(kind.crd()), Crd(manifest)))
+    """The guard's verdict."""
+    review = Review(operation=Operation.CHANGE, present=Crd(kind.crd()), proposed=Crd(manifest))
+    job = kind.cluster.job(skip_checks=frozenset({"Writers"}), **settings)
+    return verdict_of(review, kind.cluster.run(judge_change(job, review.present, review.proposed)))
 
 
 def told(report, reason):

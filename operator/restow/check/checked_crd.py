@@ -5,21 +5,25 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from restow.check.change_notices import notices_of
+from restow.check.apply.risks import untrusted_webhook
 from restow.check.crd_change import CrdChange
-from restow.check.harms import Effect, Harms
-from restow.check.schema_changes import LOSSES, Change
+from restow.check.differences.definitions import definition_changes
+from restow.check.differences.notices import notices_of
+from restow.check.differences.schemas import LOSSES, Change, schema_changes
+from restow.check.differences.versions import cautions, non_structural, refusals
+from restow.check.objects.harms import Effect, Harms
 from restow.check.waivers import Waiver
-from restow.migrate.by_rules.moves import Moves
+from restow.migrate.by_rules.summary import Moves
 from restow.model.checks import Check
 from restow.model.crd import Crd
 from restow.model.facts import Again, BadInput, Fact, Notice
-from restow.model.findings import Finding, blocks
+from restow.model.findings import BLOCKING, Finding
 from restow.model.outcome import Outcome
 from restow.model.paths import Path, allowed, parse_path
-from restow.model.reasons import Reason
+from restow.model.reasons import Gravity, Reason
 
-REFUSALS = (
+_WARNINGS = frozenset(reason for reason in Reason if reason.gravity is Gravity.WARNS)
+_REFUSALS = (
     Reason.STORED_VERSION_REMOVED,
     Reason.NO_SHARED_VERSION,
     Reason.IMMUTABLE_FIELD,
@@ -62,29 +66,41 @@ class CheckedCrd(Outcome):
 
     @property
     def refusals(self) -> list[Notice]:
-        return [problem for problem in self.problems if problem.reason in REFUSALS]
+        return [problem for problem in self.problems if problem.reason in _REFUSALS]
 
     @property
-    def refused(self) -> bool:
-        return bool(self.refusals)
+    def present(self) -> Crd | None:
+        return self.upgrade.present if self.upgrade else None
 
     @property
     def reversible(self) -> bool:
         return self.upgrade is None or self.upgrade.reversible
+
+    def arrives_as(self, release: Crd, present: Crd) -> CrdChange:
+        """Makes the check one of `release`, which is what the apply will leave."""
+        self.release, self.upgrade = release, CrdChange(present, release)
+        self.change = "changed" if self.upgrade.changes else "unchanged"
+        return self.upgrade
+
+    def compare(self, upgrade: CrdChange) -> None:
+        """Adds what the two definitions say, whether the earlier one is from a cluster or from a file."""
+        self.notices += cautions(upgrade)
+        self.differences = [*schema_changes(upgrade), *definition_changes(upgrade)]
+
+    def add(self, *notices: Notice) -> None:
+        """Adds each notice as a warning or as a problem, by the gravity of its reason."""
+        for notice in notices:
+            (self.notices if notice.reason in _WARNINGS else self.problems).append(notice)
 
     def block(self, causes: Sequence[Notice]) -> None:
         """Adds problems that no waiver accepts: a check that was cut short, or objects that would go."""
         self.unwaivable += causes
         self.problems += (cause for cause in causes if cause not in self.problems)
 
-    def waiver_for(self, reason: str, path: Path) -> Waiver | None:
-        matching = [waiver for waiver in self.waivers if waiver.accepts(self.name, reason, path)]
-        self.used_waivers.update(matching)
-        return next(iter(matching), None)
-
-    def report(self, changes: Iterable[Change], into: list[Notice]) -> None:
+    def add_changes(self, changes: Iterable[Change], into: list[Notice]) -> None:
         """Adds notices of the changes to `into`, but for those that are allowed or waived."""
         assert self.written and self.upgrade
+        written, live = self.written, self.upgrade.live
         by_waiver: dict[Waiver | None, list[Change]] = defaultdict(list)
         given_up = []
         for change in changes:
@@ -92,24 +108,32 @@ class CheckedCrd(Outcome):
                 given_up.append(replace(change, reason=Reason.ALLOWED_LOSS))
             else:
                 by_waiver[self.waiver_for(change.reason, change.path)].append(change)
-        self.notices += notices_of(given_up, self.written, live=self.upgrade.live)
+        self.notices += notices_of(given_up, written, live=live)
         for waiver, own in by_waiver.items():
-            notices = notices_of(own, self.written, live=self.upgrade.live)
-            (self.waived if waiver else into).extend(map(waiver.applied_to, notices) if waiver else notices)
+            if waiver:
+                self.waived += map(waiver.applied_to, notices_of(own, written, live=live))
+            else:
+                into += notices_of(own, written, live=live)
 
     def count(self, name: str, effects: Iterable[Effect]) -> list[Finding]:
         """Counts what happens to one object, and returns what blocks it."""
-        by_waiver: dict[Waiver | None, list[Effect]] = defaultdict(list)
+        by_waiver: dict[Waiver, list[Effect]] = defaultdict(list)
+        left: list[Effect] = []
         for effect in effects:
-            by_waiver[self.waiver_for(effect.reason, effect.path)].append(effect)
-        left = by_waiver.pop(None, [])
-        blocking = [effect for effect in left if blocks([effect])]
+            waiver = self.waiver_for(effect.reason, effect.path)
+            (by_waiver[waiver] if waiver else left).append(effect)
+        for waiver, own in by_waiver.items():
+            self.waived_harms[waiver].record(name, own)
+        blocking = [effect for effect in left if effect.reason in BLOCKING]
         # The lesser effects of an object that the release blocks would only lengthen the report.
         self.harms.record(name, blocking if any(effect.new for effect in blocking) else left)
-        for waiver, own in by_waiver.items():
-            assert waiver
-            self.waived_harms[waiver].record(name, own)
         return [*blocking]
+
+    def waiver_for(self, reason: str, path: Path) -> Waiver | None:
+        """Returns the first waiver that accepts a finding. All that do count as used."""
+        matching = [waiver for waiver in self.waivers if waiver.accepts(self.name, reason, path)]
+        self.used_waivers.update(matching)
+        return next(iter(matching), None)
 
     def apply_waivers(self) -> None:
         """Moves the problems and warnings that are waived, once all are known."""
@@ -123,8 +147,22 @@ class CheckedCrd(Outcome):
             self.waived += (waiver.applied_to(harm.notice()) for harm in harms)
 
 
+def paired(present: Crd | None, release: Crd, waivers: Sequence[Waiver] = ()) -> CheckedCrd:
+    """Begins the check of a CRD, with the refusals that need no dry run."""
+    checked = CheckedCrd(name=release.name, target=release.storage, change="added", waivers=waivers)
+    checked.written = checked.release = release
+    checked.notices += untrusted_webhook(release, present)
+    if present is None:
+        checked.problems += non_structural(release)
+    else:
+        upgrade = checked.arrives_as(release, present)
+        checked.sources = upgrade.sources
+        checked.problems += refusals(upgrade)
+    return checked
+
+
 def paths_of(notice: Notice) -> list[Path]:
-    """The root stands for a subject that is no path."""
+    """Returns the paths that a notice is about. The root stands for a subject that is no path."""
     with contextlib.suppress(BadInput):
         return [*map(parse_path, notice.paths)] or [()]
     return [()]

@@ -4,7 +4,6 @@ import enum
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from restow.check.helm_charts import Installed, helm_release_of
 from restow.files.reading import helm_source
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice, kubectl
@@ -40,7 +39,7 @@ class Cause(enum.Enum):
 
 @dataclass(frozen=True)
 class Owner:
-    """A set of objects that an installer keeps equal to a source."""
+    """This is a set of objects that an installer keeps equal to a source."""
 
     kind: Pruner
     name: str
@@ -48,42 +47,58 @@ class Owner:
     to_keep: tuple[str, str] = field(default=("", ""), compare=False)  # kubectl's verb and argument for that
 
 
+@dataclass(frozen=True)
+class Installed:
+    """This is what a Helm release has installed from its templates."""
+
+    chart: str
+    crds: set[str]  # the names of those in the current revision
+
+
+def helm_release_of(metadata: Json) -> str | None:
+    """Returns namespace/name. Helm marks what comes from templates/, and not what comes from crds/."""
+    marks = metadata.get("annotations") or {}
+    name = marks.get("meta.helm.sh/release-name")
+    return f"{marks.get('meta.helm.sh/release-namespace', '')}/{name}" if name else None
+
+
+def _marks(metadata: Json) -> dict[str, str]:
+    return {**(metadata.get("labels") or {}), **(metadata.get("annotations") or {})}
+
+
 def owners_of(metadata: Json) -> Iterator[Owner]:
-    marks = (metadata.get("labels") or {}) | (metadata.get("annotations") or {})
+    marks = _marks(metadata)
     if release := helm_release_of(metadata):
         yield Owner(HELM, release, marks.get(POLICY) == "keep", ("annotate", f"{POLICY}=keep"))
     if name := marks.get(f"{_FLUX}name"):
         off = "disabled" in (marks.get(f"{_FLUX}prune"), marks.get(f"{_FLUX}reconcile"))
         spares = off or marks.get(f"{_FLUX}ssa", "").lower() == "ignore"
-        yield Owner(
-            FLUX, f"{marks.get(f'{_FLUX}namespace')}/{name}", spares, ("annotate", f"{_FLUX}prune=disabled")
-        )
+        namespace = marks.get(f"{_FLUX}namespace")
+        yield Owner(FLUX, f"{namespace}/{name}", spares, ("annotate", f"{_FLUX}prune=disabled"))
     if application := _argo_application(metadata, marks):
         options = marks.get(_ARGO_OPTIONS, "")
-        keep = f"{_ARGO_OPTIONS}={options + ',' * bool(options)}Prune=false"
-        yield Owner(Pruner.ARGO_CD, application, "Prune=false" in options, ("annotate", keep))
+        keep = f"{options},Prune=false" if options else "Prune=false"
+        yield Owner(
+            Pruner.ARGO_CD, application, "Prune=false" in options, ("annotate", f"{_ARGO_OPTIONS}={keep}")
+        )
     if members := marks.get(label := "applyset.kubernetes.io/part-of"):
         yield Owner(Pruner.APPLY_SET, members, False, ("label", f"{label}-"))
 
 
 def marked_to_keep(metadata: Json) -> bool:
-    """This is for a release's files, where no installer has left its own marks yet."""
-    marks = (metadata.get("labels") or {}) | (metadata.get("annotations") or {})
+    """Says whether a CRD in a release's files asks any installer not to delete it."""
+    marks = _marks(metadata)
     kept = marks.get(POLICY) == "keep" or marks.get(f"{_FLUX}prune") == "disabled"
     return kept or "Prune=false" in (marks.get(_ARGO_OPTIONS) or "")
 
 
 def _argo_application(metadata: Json, marks: Mapping[str, str]) -> str:
     """Argo CD prunes a CRD only if it carries its tracking mark, which a chart may have put there."""
-    by_argo = any(
-        str(entry.get("manager")).startswith("argocd-") for entry in metadata.get("managedFields") or ()
-    )
+    managers = (str(entry.get("manager")) for entry in metadata.get("managedFields") or ())
+    by_argo = any(manager.startswith("argocd-") for manager in managers)
+    labelled = marks.get("app.kubernetes.io/instance", "") if by_argo else ""
     tracked = marks.get("argocd.argoproj.io/tracking-id", "").partition(":")[0]
-    return (
-        tracked
-        or marks.get("argocd.argoproj.io/instance")
-        or marks.get("app.kubernetes.io/instance", "") * by_argo
-    )
+    return tracked or marks.get("argocd.argoproj.io/instance") or labelled
 
 
 @dataclass(frozen=True)
@@ -95,10 +110,8 @@ class Deletion:
 
     def notice(self, objects: int | None) -> Notice:
         verb, mark = self.owner.to_keep
-        keep = kubectl(verb, "crd", self.name, mark, *["--overwrite"] * (verb == "annotate"))
-        fact = Fact(
-            "check_apply.deletion", owner=self.owner, objects=objects, cause=self.cause, sure=self.related
-        )
+        keep = kubectl(verb, "crd", self.name, mark, *(["--overwrite"] if verb == "annotate" else []))
+        fact = Fact("check_apply.deletion", deletion=self, objects=objects)
         harm = Reason.CRD_WOULD_BE_DELETED if self.related else Reason.UNPROVEN
         remedies = () if self.cause is Cause.UNINSTALL else (keep,)  # that reads only the release's record
         return Notice(Reason.CRD_REMOVED if objects == 0 else harm, fact, remedies=remedies)
@@ -107,7 +120,7 @@ class Deletion:
 def deletions(
     live: Sequence[Json], crds: Mapping[str, Crd], charts: set[str], installed: Mapping[str, Installed]
 ) -> Iterator[Deletion]:
-    """`live` is the metadata of the cluster's CRDs, and `crds` are those of the release."""
+    """Guesses from the files what will be deleted. `live` is the metadata of the cluster's CRDs."""
     ours = {owner for item in live if item["name"] in crds for owner in owners_of(item)}
     # Two releases of one chart cannot share a CRD, so with a CRD in common the chart's name adds nothing.
     if not any(owner.kind == HELM for owner in ours):

@@ -5,12 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from restow.check.checked_crd import CheckedCrd
-from restow.check.deletions import Deletion
-from restow.check.helm_charts import helm_release_of
+from restow.check.deletions import Deletion, helm_release_of
 from restow.check.waivers import Waiver
 from restow.kube.client import Api
 from restow.model.facts import Notice
-from restow.model.former_labels import manager_of, version_of
+from restow.model.ownership import manager_of, version_of
 from restow.model.values import Json, object_name
 from restow.retire.checks.helm_releases import Releases, find_releases
 from restow.retire.checks.writers import Writers

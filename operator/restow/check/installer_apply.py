@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from restow.model.crd import Crd
 from restow.model.installers import Tool, tool_of
 from restow.model.ownership import MANAGER, entries_of
-from restow.model.values import Json, decode, dig, encode
+from restow.model.schema.claims import LAST_APPLIED, last_applied
+from restow.model.values import Json, dig, encode
 
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _LEGACY = "preserveUnknownFields"
 _FORCING = ("kustomize-controller", "helm-controller", "argocd-controller")
 _KUBECTL = ("kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "before-first-apply")
@@ -22,7 +22,7 @@ _MARKS = (
 
 @dataclass(frozen=True)
 class Apply:
-    body: Json | list[Json]  # a merge patch or a JSON patch, unless there is a manager
+    body: Json | list[Json]  # a merge patch or a JSON patch, unless there is a manager or no CRD yet
     manager: str = ""  # of a server-side apply
     force: bool = False
 
@@ -36,9 +36,9 @@ def planned_apply(present: Crd, release: Crd) -> Apply:
         if manager == "kustomize-controller" and has_placeholder(release):  # Flux leaves that out
             manifest = without_bundle(manifest)
         return Apply(manifest, manager, force=manager in _FORCING)
-    if (applied := _last_applied(present)) is not None:
-        return Apply(_merge_patch(applied, as_applied(release, manifest)))
-    if _by_olm(present):
+    if applied := last_applied(present.metadata):
+        return Apply(_merge_patch(_as_sent(applied), as_applied(release, manifest)))
+    if tool_of(present) is Tool.OLM:
         return plain_update(present, release)
     # Helm 3 sends whatever differs from the cluster, and so a placeholder for the caBundle too.
     return _replacement(present, manifest_of(as_merged(present, release), present))
@@ -50,7 +50,7 @@ def _argo_option(present: Crd, release: Crd, option: str) -> bool:
 
 
 def plain_update(present: Crd, release: Crd) -> Apply:
-    """What any installer's apply comes to, once something has injected the real caBundle."""
+    """Returns what any installer's apply comes to, once something has injected the real caBundle."""
     manifest = manifest_of(with_legacy_flag(present, release), present)
     return _replacement(present, without_bundle(manifest) if has_placeholder(release) else manifest)
 
@@ -77,30 +77,29 @@ def as_applied(release: Crd, manifest: Json) -> Json:
 
 
 def applied_client_side(crd: Crd) -> bool:
-    return not applier(crd) and _last_applied(crd) is not None
+    return not applier(crd) and bool(last_applied(crd.metadata))
 
 
 def as_merged(present: Crd, release: Crd) -> Crd:
-    """The release with what its installer's apply leaves in place, as far as that shows with no dry run."""
-    release = with_legacy_flag(present, release)
-    owners = [
-        e for e in entries_of(present.raw) if dig(e, "fieldsV1", "f:spec", "f:conversion", "f:strategy") == {}
-    ]
-    installers = {entry.get("manager") for entry in entries_of(present.raw) if _owns(entry, "versions")}
-    others = (
-        {entry.get("manager") for entry in owners if not _owns(entry, "group")} - installers - {*_KUBECTL}
+    """Returns the release with what its installer's apply leaves in place, as far as no dry run is needed."""
+    release, entries = with_legacy_flag(present, release), entries_of(present.raw)
+    installers = {entry.get("manager") for entry in entries if _owns(entry, "versions")}.union(_KUBECTL)
+    others = any(
+        dig(entry, "fieldsV1", "f:spec", "f:conversion", "f:strategy") == {}
+        for entry in entries
+        if entry.get("manager") not in installers and not _owns(entry, "group")
     )
-    replaces = _by_olm(present) or _argo_option(present, release, "Replace=true")
+    replaces = tool_of(present) is Tool.OLM or _argo_option(present, release, "Replace=true")
     stays = present.webhook and others and "conversion" not in release.spec and not replaces
     return with_spec(release, conversion=present.spec["conversion"]) if stays else release
 
 
 def with_legacy_flag(present: Crd, release: Crd) -> Crd:
     """An apply removes only a field that it set before. OLM replaces the whole CRD."""
-    if not present.spec.get(_LEGACY) or _LEGACY in release.spec or _by_olm(present):
+    if not present.spec.get(_LEGACY) or _LEGACY in release.spec or tool_of(present) is Tool.OLM:
         return release
     applies = (entry for entry in entries_of(present.raw) if entry.get("operation") == "Apply")
-    was_set = dig(_last_applied(present), "spec", _LEGACY) or any(_owns(entry, _LEGACY) for entry in applies)
+    was_set = dig(last_applied(present.metadata), "spec", _LEGACY) or any(_owns(e, _LEGACY) for e in applies)
     return release if was_set else with_spec(release, preserveUnknownFields=True)
 
 
@@ -115,16 +114,12 @@ def with_stored_versions(release: Crd, present: Crd) -> Crd:
     return with_spec(release, versions=[*release.spec["versions"], *kept])
 
 
-def _by_olm(crd: Crd) -> bool:
-    return tool_of(crd) is Tool.OLM
-
-
 def _owns(entry: Json, field: str) -> bool:
     return dig(entry, "fieldsV1", "f:spec", f"f:{field}") is not None
 
 
 def applier(crd: Crd) -> str:
-    """The field manager that installs the CRD by server-side apply, if one does."""
+    """Returns the field manager that installs the CRD by server-side apply, if one does."""
     appliers = [
         entry
         for entry in entries_of(crd.raw)
@@ -134,13 +129,10 @@ def applier(crd: Crd) -> str:
     return str(latest.get("manager", ""))
 
 
-def _last_applied(crd: Crd) -> Json | None:
-    try:
-        manifest = decode(crd.annotations.get(LAST_APPLIED, "").encode())
-    except ValueError:
-        return None
+def _as_sent(manifest: Json) -> Json:
+    """Returns the parts of an earlier manifest that an apply compares."""
     metadata = {key: dig(manifest, "metadata", key) or {} for key in ("labels", "annotations")}
-    return {"metadata": metadata, "spec": dig(manifest, "spec") or {}}
+    return {"metadata": metadata, "spec": manifest.get("spec") or {}}
 
 
 def _merge_patch(before: Json, after: Json) -> Json:

@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from restow.check.apply.rehearsal import rehearse
 from restow.check.crd_change import CrdChange
 from restow.check.installer_apply import plain_update
-from restow.check.rehearsal import rehearse
 from restow.engine.job import Job
 from restow.kube import errors
 from restow.kube.client import Api
@@ -39,5 +39,5 @@ async def _differs(api: Api, present: Crd, crd: Crd) -> bool:
     """A dry run shows the files without the keywords that the API server drops."""
     if CrdChange(present, crd).changes:
         with contextlib.suppress(errors.MissingPermission):
-            crd = (await rehearse(api, crd, plain_update(present, crd))).result or crd
+            crd = (await rehearse(api, plain_update(present, crd), present)).result or crd
     return CrdChange(present, crd).changes

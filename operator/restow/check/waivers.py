@@ -50,13 +50,12 @@ class Waiver:
         return self.until is not None and self.until < datetime.datetime.now(datetime.UTC).date()
 
     def applied_to(self, notice: Notice) -> Notice:
-        fact = Fact(
-            "check_waivers.waived", finding=notice.fact, why=" ".join(self.why.split()), until=self.until
-        )
+        why = " ".join(self.why.split())
+        fact = Fact("check_waivers.waived", finding=notice.fact, why=why, until=self.until)
         return Notice(notice.reason, fact, notice.paths, place=notice.place)
 
     def idle_warning(self) -> Notice:
-        """The warning for a waiver that accepted nothing."""
+        """Returns the warning for a waiver that accepted nothing."""
         if self.expired:
             return Notice(Reason.WAIVER_EXPIRED, Fact("check_waivers.expired", waiver=self))
         return Notice(Reason.WAIVER_UNUSED, Fact("check_waivers.unused", waiver=self))
@@ -68,10 +67,8 @@ def read_waivers(path: str) -> list[Waiver]:
         for document in documents:
             document.require_distinct_keys()
             value = document.value
-            items = (
-                (value["waivers"] or []) if isinstance(value, dict) and value.keys() == {"waivers"} else None
-            )
-            if not isinstance(items, list):
+            has_the_key = isinstance(value, dict) and value.keys() == {"waivers"}
+            if not (has_the_key and isinstance(items := value["waivers"] or [], list)):
                 raise BadInput(Fact("check_waivers.not-a-list", place=document.place))
             for number, item in enumerate(items, len(waivers) + 1):
                 try:
@@ -90,7 +87,8 @@ def _waiver(item: Any) -> Waiver:
         value = item.get(key)
         if (key in _KEYS[:3] or value is not None) and not (isinstance(value, str) and value.strip()):
             raise BadInput(Fact("check_waivers.not-text", key=key))
-    if item["reason"] not in (*(known := [*map(str, Reason)]), *_FORMER_REASONS):
+    known = [*map(str, Reason)]
+    if item["reason"] not in (*known, *_FORMER_REASONS):
         guesses = tuple(difflib.get_close_matches(item["reason"], known, 1))
         raise BadInput(Fact("check_waivers.unknown-reason", reason=item["reason"], guesses=guesses))
     return Waiver(

@@ -1,3 +1,5 @@
+"""`restow check` judges a release, a Helm command or a migration, and writes nothing."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -63,10 +65,9 @@ def command(
     if files and (names or every):
         raise click.UsageError("Choose the CRDs in one way: by name, with --all, or with -f.")
     if not files:
-        given = [
-            name for name in (*OWN_FLAGS, "base", "render") if flags.pop(name) and name != "quiet_period"
-        ]
-        if given := given + ["against"] * bool(against) + ["skip-check"] * bool(flags["skip_checks"]):
+        of_releases = {name: flags.pop(name) for name in (*OWN_FLAGS, "base", "render")}
+        of_releases |= {"against": against, "skip_check": flags["skip_checks"]}
+        if given := [name for name, value in of_releases.items() if value and name != "quiet_period"]:
             raise click.UsageError(f"--{given[0].replace('_', '-')} goes with -f.")
     if files and target:
         raise click.UsageError("With -f, the files say which version is stored. Leave out --to.")
@@ -111,13 +112,7 @@ def _check_against(request: Request, flags: Json) -> NoReturn:
     from restow.report.pull_request import with_pins
 
     assert request.releases
-    results = compare_releases(request.releases.earlier or (), request, flags["allowances"])
-    if request.manifests or request.sandbox:
-        from restow.check.live_check import try_offline
-
-        run_loop(try_offline(results, request))
-    for checked in results:
-        checked.apply_waivers()
+    results = run_loop(compare_releases(request.releases.earlier or (), request, flags["allowances"]))
     report = with_pins(release_report(results, request, live=False), request.releases)
     finish(report, flags["output"], strict=flags["strict"])
 

@@ -59,7 +59,7 @@ class GuardServer(Collector):
         self._tracing: set[asyncio.Task[None]] = set()
 
     def duties(self, port: socket.socket, namespace: str) -> list[Coroutine[None, None, None]]:
-        """Each runs until it is cancelled."""
+        """Returns the guard's tasks. Each runs until it is cancelled."""
         return [self._listener.accept(port), self._follow_secret(namespace), self._probe()]
 
     async def _follow_secret(self, namespace: str) -> None:
@@ -122,15 +122,10 @@ class GuardServer(Collector):
             self._counts[review.present.name if result != "passed" else "", review.operation, result] += 1
 
     def _trace(self, review: Review, verdict: Verdict, refuses: bool) -> None:
-        result = (
-            "refused"
-            if refuses
-            else "warned"
-            if verdict.harms
-            else "allowed"
-            if verdict.allowed
-            else "passed"
-        )
+        if verdict.harms:
+            result = "refused" if refuses else "warned"
+        else:
+            result = "allowed" if verdict.allowed else "passed"
         self._count(review, result)
         if result != "passed" and not review.dry_run:
             message = told.trace(review, verdict, refused=refuses)

@@ -41,7 +41,7 @@ class Identity:
         return x509.load_pem_x509_certificate(self.certificate).not_valid_after_utc.timestamp()
 
     def serves(self, host: str, now: float) -> bool:
-        """Whether it names the host, and has half of its life before it."""
+        """Says whether it names the host, and has half of its life before it."""
         extensions = x509.load_pem_x509_certificate(self.certificate).extensions
         named = any(
             isinstance(item.value, x509.SubjectAlternativeName) and _name(host) in item.value
@@ -58,7 +58,7 @@ class Identity:
 
 
 def identity_in(secret: Json | None) -> Identity | None:
-    """None for a Secret that has not been filled, or is damaged."""
+    """Returns None for a Secret that has not been filled, or is damaged."""
     with contextlib.suppress(KeyError, TypeError, ValueError, ssl.SSLError):
         identity = Identity(*(base64.b64decode((secret or {})["data"][key]) for key in _KEYS))
         identity.tls()

@@ -4,40 +4,53 @@ import asyncio
 import contextlib
 from dataclasses import replace
 
-from restow.check.harms import Harm
-from restow.check.one_crd import Judgement, judge_change
+from restow.check.checked_crd import CheckedCrd
+from restow.check.objects.harms import Harm
+from restow.check.objects.judging import judge_change
 from restow.engine.failures import notice_of
 from restow.engine.job import Job
 from restow.engine.pacing import Pace
-from restow.guard.deletions import judge_deletion
 from restow.guard.history import History
 from restow.guard.prunes import judge_prune
-from restow.guard.review import Operation, Review, Verdict
+from restow.guard.review import NO_VERDICT, Operation, Review, Verdict
 from restow.kube import errors
 from restow.kube.client import METADATA_LIST, Api
-from restow.model.facts import BadInput, Fact, Notice, Problem, Remedy, kubectl, restow
-from restow.model.guard import ALLOW_LOSS
+from restow.model.facts import Fact, Notice, Problem, Remedy, kubectl, restow
+from restow.model.guard import ALLOW_DELETE, ALLOW_LOSS
 from restow.model.next_apply import relabelling
 from restow.model.outcome import Progress
-from restow.model.paths import Path, parse_path, split_paths
 from restow.model.reasons import Reason
 from restow.model.resources import MIGRATIONS
+from restow.model.values import object_name
 
-# These say nothing about the CRD, so they give no verdict, and the client is asked to try again.
-NO_VERDICT = (errors.Throttled, errors.EtcdUnavailable, errors.Unreachable, errors.Expired)
 _PATIENCE_SECONDS = 2
 _STALL_SECONDS = 12
+_HANGING_SECONDS = 6
+# Only an object can make a list fail in these ways.
+_UNREADABLE = (errors.ConversionFailed, errors.WebhookDown, errors.Stranded, errors.Undecryptable)
 
 
 async def judge(api: Api, history: History, review: Review, since: str = "") -> Verdict:
     """With `since`, only the objects that were written after that revision are judged."""
-    job = Job(api=api, pace=Pace.FULL, patience=_PATIENCE_SECONDS, passing=NO_VERDICT, since=since)
+    job = Job(
+        api=api,
+        allow_loss=review.allowed_paths,
+        skip_checks=frozenset({"Writers"}),  # what a manifest may still name is never certain
+        pace=Pace.FULL,
+        patience=_PATIENCE_SECONDS,
+        passing=NO_VERDICT,
+        since=since,
+    )
     try:
+        if review.operation is Operation.CHANGE:
+            return await _judge_change(job, review)
+        if review.operation is Operation.DELETE and review.present.deleting:
+            return Verdict()
+        if not review.present.served:
+            return Verdict(doubts=(Notice(Reason.UNPROVEN, Fact("guard.nothing-served")),))
         if review.operation is Operation.DELETE:
-            return await judge_deletion(api, review)
-        if review.operation is Operation.PRUNE:
-            return await judge_prune(job, review, history.of(review.present))
-        return await _judge_change(replace(job, allow_loss=_allowed(review)), review)
+            return await _judge_deletion(api, review)
+        return await judge_prune(job, review, history.of(review.present))
     except NO_VERDICT:
         raise
     except (Problem, errors.KubeError) as error:
@@ -56,21 +69,25 @@ async def _judge_change(job: Job, review: Review) -> Verdict:
                 if may_mend and progress.outcome:
                     stall.reschedule(asyncio.get_running_loop().time() + _STALL_SECONDS)
 
-            judgement = await judge_change(replace(job, report=progressed), present, proposed)
+            checked = await judge_change(replace(job, report=progressed), present, proposed)
     except TimeoutError:
         return Verdict(doubts=(Notice(Reason.WEBHOOK_UNAVAILABLE, Fact("guard.webhook-hangs")),))
-    return verdict_of(review, judgement, now["metadata"]["resourceVersion"])
+    return replace(verdict_of(review, checked), revision=now["metadata"]["resourceVersion"])
 
 
-def verdict_of(review: Review, judgement: Judgement, revision: str) -> Verdict:
-    lost = [path for harm in judgement.harms if harm.reason == Reason.DATA_LOSS for path in harm.paths]
-    paths = ",".join(dict.fromkeys([*split_paths(review.allowed_losses), *lost]))
-    allow = kubectl("annotate", "--overwrite", "crd", review.present.name, f"{ALLOW_LOSS}={paths}")
+def verdict_of(review: Review, checked: CheckedCrd) -> Verdict:
+    """Sorts what the check has found. Only what is certain, and of this change's making, is a harm."""
+    harms = [harm for harm in checked.harms if harm.certain]
+    given_up = [harm for harm in checked.harms.of(Reason.ALLOWED_LOSS) if harm.new]
+    told = {harm.reason for harm in (*harms, *given_up)}
+    risks = [item for item in (*checked.problems, *checked.warnings) if item.reason not in told]
+    earlier = [harm.notice() for harm in checked.harms if harm.blocks and not harm.new]
+    lost = [path for harm in harms if harm.reason == Reason.DATA_LOSS for path in harm.paths]
+    allow = _annotating(review, ALLOW_LOSS, ",".join(dict.fromkeys([*review.allowed_losses, *lost])))
     return Verdict(
-        harms=tuple(harm.notice(*_remedies(review, harm, allow)) for harm in judgement.harms),
-        allowed=tuple(harm.notice() for harm in judgement.given_up),
-        doubts=tuple(judgement.risks),
-        revision=revision,
+        harms=tuple(harm.notice(*_remedies(review, harm, allow)) for harm in harms),
+        allowed=tuple(harm.notice() for harm in given_up),
+        doubts=(*risks, *earlier),
     )
 
 
@@ -82,10 +99,22 @@ def _remedies(review: Review, harm: Harm, allow: Remedy) -> list[Remedy]:
     return [allow] if harm.reason == Reason.DATA_LOSS else []
 
 
-def _allowed(review: Review) -> tuple[Path, ...]:
-    """What is no path allows nothing."""
-    paths = []
-    for text in split_paths(review.allowed_losses):
-        with contextlib.suppress(BadInput):
-            paths.append(parse_path(text))
-    return tuple(paths)
+async def _judge_deletion(api: Api, review: Review) -> Verdict:
+    crd, fact = review.present, Fact("guard.deletes-unreadable")
+    # A list through the oldest stored version is the least likely to need a webhook.
+    version = next(version for version in (*crd.stored, *crd.served) if version in crd.served)
+    with contextlib.suppress(TimeoutError, *_UNREADABLE):
+        async with asyncio.timeout(_HANGING_SECONDS if crd.webhook else None):
+            page = await api.get(crd.resource(version).path(), {"limit": 1}, accept=METADATA_LIST)
+        if not page["items"]:
+            return Verdict(revision=page["metadata"]["resourceVersion"])
+        first, count = page["items"][0]["metadata"], 1 + page["metadata"].get("remainingItemCount", 0)
+        fact = Fact("guard.deletes", count=count, example=object_name(first.get("namespace"), first["name"]))
+    if review.may_delete:
+        return Verdict(allowed=(Notice(Reason.ALLOWED_LOSS, fact),))
+    allow = _annotating(review, ALLOW_DELETE, "true")
+    return Verdict(harms=(Notice(Reason.CRD_WOULD_BE_DELETED, fact, remedies=(allow,)),))
+
+
+def _annotating(review: Review, key: str, value: str) -> Remedy:
+    return kubectl("annotate", "--overwrite", "crd", review.present.name, f"{key}={value}")

@@ -1,13 +1,19 @@
 """The request that the API server puts to the guard, and the verdict on it."""
 
+import contextlib
 import enum
 import hashlib
 from dataclasses import dataclass
 
+from restow.kube import errors
 from restow.model.crd import Crd
-from restow.model.facts import Notice
+from restow.model.facts import BadInput, Notice
 from restow.model.guard import ALLOW_DELETE, ALLOW_LOSS, MODE
+from restow.model.paths import Path, parse_path, split_paths
 from restow.model.values import Json, encode
+
+# These say nothing about the CRD, so they give no verdict, and the client is asked to try again.
+NO_VERDICT = (errors.Throttled, errors.EtcdUnavailable, errors.Unreachable, errors.Expired)
 
 
 class Operation(enum.StrEnum):
@@ -29,8 +35,17 @@ class Review:
         return [crd.annotations[key] for crd in (self.present, self.proposed) if key in crd.annotations]
 
     @property
-    def allowed_losses(self) -> str:
-        return ",".join(self._annotations(ALLOW_LOSS))
+    def allowed_losses(self) -> list[str]:
+        return split_paths(",".join(self._annotations(ALLOW_LOSS)))
+
+    @property
+    def allowed_paths(self) -> tuple[Path, ...]:
+        """What is no path allows nothing."""
+        paths = []
+        for text in self.allowed_losses:
+            with contextlib.suppress(BadInput):
+                paths.append(parse_path(text))
+        return tuple(paths)
 
     @property
     def may_delete(self) -> bool:
@@ -42,14 +57,9 @@ class Review:
 
     @property
     def key(self) -> bytes:
-        """It is the same for a retry of the request."""
-        asked = [
-            self.operation,
-            self.proposed.spec,
-            self.proposed.stored,
-            self.allowed_losses,
-            self.may_delete,
-        ]
+        """Returns a digest that is the same for a retry of the request."""
+        proposed = self.proposed
+        asked = [self.operation, proposed.spec, proposed.stored, self.allowed_losses, self.may_delete]
         about = [self.present.uid, self.present.revision.generation, self.present.stored]
         return hashlib.sha256(encode([asked, about], sort_keys=True)).digest()
 

@@ -40,19 +40,22 @@ async def _set_up(api: Api, namespace: str, url: str | None, renew: bool) -> Set
     present, address = identity_in(secret), configuration["webhooks"][0]["clientConfig"]
     # The install's Job runs again with each sync, and must not undo an earlier --url.
     url = url or address.get("url", "").removesuffix(f"/{present.token.decode()}" if present else "")
-    host = URL(url).raw_host or "" if url else "{name}.{namespace}.svc".format(**address["service"])
-    identity = present
-    if identity is None or renew or not identity.serves(host, api.now()):
-        identity = new_identity(host, api.now(), present.token if present else None)
-    if identity is not present or not _trusts(configuration, identity, url):
-        bundle = identity.certificate + (present.certificate if present and present is not identity else b"")
+    host = (URL(url).raw_host or "") if url else "{name}.{namespace}.svc".format(**address["service"])
+
+    async def trust(identity: Identity, bundle: bytes) -> None:
         client = _address(address, url, identity) | {"caBundle": base64.b64encode(bundle).decode()}
         webhooks = [webhook | {"clientConfig": client} for webhook in configuration["webhooks"]]
         await api.patch(CONFIGURATIONS.path(name=NAME), _guarded(configuration) | {"webhooks": webhooks})
-    if identity is not present:
-        await asyncio.sleep(_SPREAD_SECONDS if present else 0)
-        await api.patch(SECRETS.path(namespace, NAME), _guarded(secret) | {"data": identity.secret_data})
-    return Setup(host, identity.expires, renewed=identity is not present)
+
+    if present and not renew and present.serves(host, api.now()):
+        if not _trusts(configuration, present, url):
+            await trust(present, present.certificate)
+        return Setup(host, present.expires, renewed=False)
+    identity = new_identity(host, api.now(), present.token if present else None)
+    await trust(identity, identity.certificate + (present.certificate if present else b""))
+    await asyncio.sleep(_SPREAD_SECONDS if present else 0)
+    await api.patch(SECRETS.path(namespace, NAME), _guarded(secret) | {"data": identity.secret_data})
+    return Setup(host, identity.expires, renewed=True)
 
 
 def _address(present: Json, url: str, identity: Identity) -> Json:

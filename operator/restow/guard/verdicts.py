@@ -10,8 +10,7 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
-from restow.guard.judging import NO_VERDICT
-from restow.guard.review import Review, Verdict
+from restow.guard.review import NO_VERDICT, Review, Verdict
 from restow.kube import errors
 
 # Takes a revision: only objects that are newer are judged. If it is empty, all are.
@@ -36,7 +35,7 @@ class Verdicts:
         self._cases: dict[bytes, _Case] = {}
 
     async def on(self, review: Review, within: float) -> Verdict | None:
-        """None if there is no verdict yet, so that the client has to ask again."""
+        """Returns None if there is no verdict yet, so that the client has to ask again."""
         key = review.key
         self._forget_abandoned()
         with contextlib.suppress(TimeoutError, *NO_VERDICT):

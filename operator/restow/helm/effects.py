@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from restow.check.crd_change import CrdChange
-from restow.check.deletions import HELM, POLICY, Cause, Deletion, Owner
+from restow.check.deletions import HELM, POLICY, Cause, Deletion, Owner, helm_release_of
 from restow.check.foreseen import Foreseen
-from restow.check.helm_charts import helm_release_of
 from restow.convert.fitting import invalid, undeclared
 from restow.helm.arguments import HelmCommand, Verb
 from restow.helm.forecast import Forecast

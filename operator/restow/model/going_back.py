@@ -1,8 +1,17 @@
-"""The commands that move a CRD's storage flag back, where that is the way out."""
+"""The commands that move a CRD's objects to another version, where that is the way out."""
 
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Remedy, restow
 from restow.model.installers import managed_by
+
+
+def moving_to(crd: Crd, version: str, *flags: str) -> tuple[Remedy, ...]:
+    """Returns the commands that serve a version if need be, and migrate every object to it."""
+    serve = () if version in crd.served else (restow("retire", crd.name, version, "--undo"),)
+    if version != crd.storage:
+        skip = ("--skip-check", "ManagedElsewhere") if managed_by(crd) else ()
+        flags = ("--to", version, *skip, *flags)
+    return (*serve, restow("migrate", crd.name, *flags))
 
 
 def going_back(crd: Crd, version: str, *flags: str) -> tuple[Fact | None, tuple[Remedy, ...]]:
@@ -11,7 +20,5 @@ def going_back(crd: Crd, version: str, *flags: str) -> tuple[Fact | None, tuple[
     An installer cannot do it: the earlier release may lack a version that storedVersions now lists.
     """
     installer = managed_by(crd)
-    serve = () if version in crd.served else (restow("retire", crd.name, version, "--undo"),)
-    skip = ("--skip-check", "ManagedElsewhere") if installer else ()
     caveat = Fact("restore.installer-moves-flag", installer=installer) if installer else None
-    return caveat, (*serve, restow("migrate", crd.name, "--to", version, *skip, *flags))
+    return caveat, moving_to(crd, version, *flags)

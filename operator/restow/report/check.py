@@ -1,13 +1,13 @@
 """The report of `check -f`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from restow.check.change_notices import place_in, place_in_schema
 from restow.check.checked_crd import CheckedCrd, paths_of
-from restow.check.harms import Harm, When
+from restow.check.differences.notices import place_in, place_in_schema
+from restow.check.differences.schemas import Change
+from restow.check.objects.harms import Harm, When
 from restow.check.request import Request
-from restow.check.schema_changes import Change
 from restow.check.waivers import NEVER_WAIVED
 from restow.model.facts import Notice, Place, Remedy, kubectl, repeated, restow
 from restow.model.findings import BlockedObject, Group
@@ -28,47 +28,42 @@ _MOST_OFFERED = 10
 def release_report(results: Sequence[CheckedCrd], request: Request, *, live: bool = True) -> Report:
     used = {waiver for checked in results for waiver in checked.used_waivers}
     return Report(
-        entries=[checked_entry(checked, live=live, strict=request.strict) for checked in results],
+        entries=[_entry(checked, live=live, strict=request.strict) for checked in results],
         warnings=[waiver.idle_warning() for waiver in request.waivers if waiver not in used],
     )
 
 
-def checked_entry(checked: CheckedCrd, *, live: bool = True, strict: bool = False) -> Entry:
+def _entry(checked: CheckedCrd, *, live: bool, strict: bool) -> Entry:
     entry = outcome_entry(checked, _headline(checked, live=live))
     harms = [harm for harm in checked.harms if harm.blocks]
-    findings = [
-        harm.notice(*[_remedy(checked, harm, harm)] * (harm.when != When.UNTIL_SET)) for harm in harms
-    ]
-    notes = [
-        f"No user of {version} was found: {', '.join(f'{item.name} {item.result}' for item in checks)}."
-        for version, checks in checked.users.items()
-        if not any(check.holds for check in checks)
-    ]
-    if checked.change == "changed" and checked.reversible and checked.ok:
-        notes.append("It can be rolled back.")
-    migrating = restow(
-        "migrate", checked.name, *repeated("--allow-loss", map(format_path, checked.allow_loss))
-    )
+    losses = repeated("--allow-loss", map(format_path, checked.allow_loss))
+    migrating = Step("After the upgrade", restow("migrate", checked.name, *losses))
     return replace(
         entry,
         problems=[_completed(checked, item, offer=not _has_remedy(item)) for item in checked.problems],
-        findings=[_completed(checked, item, offer=True) for item in findings],
+        findings=[_completed(checked, _blocker(checked, harm), offer=True) for harm in harms],
         warnings=[_completed(checked, item, offer=strict) for item in checked.warnings],
         waived=[_completed(checked, item, offer=False) for item in checked.waived],
-        notes=[
-            *entry.notes,
-            *(words(note) for note in checked.notes if checked.ok or note.kind != "check.unaffected"),
-            *notes,
-        ],
-        steps=[Step("After the upgrade", migrating)] if live and checked.ok and checked.sources else [],
+        notes=[*entry.notes, *_notes(checked)],
+        steps=[migrating] if live and checked.ok and checked.sources else [],
         quiet=checked.ok and not checked.sources and not checked.notes,
         data=entry.data | _data(checked, harms),
     )
 
 
+def _notes(checked: CheckedCrd) -> Iterator[str]:
+    yield from map(words, checked.notes)
+    for version, checks in checked.users.items():
+        if not any(check.holds for check in checks):
+            results = ", ".join(f"{check.name} {check.result}" for check in checks)
+            yield f"No user of {version} was found: {results}."
+    if checked.change == "changed" and checked.reversible and checked.ok:
+        yield "It can be rolled back."
+
+
 def _headline(checked: CheckedCrd, *, live: bool) -> str:
     tally, move = checked.tally, f"from {', '.join(checked.sources)} to {checked.target}"
-    if checked.refused:
+    if checked.refusals:
         return "the API server will refuse it"
     if tally.blocked:
         return f"{tally.blocked:,} of {plural(tally.total, 'object')} would not come through unharmed"
@@ -85,15 +80,24 @@ def _headline(checked: CheckedCrd, *, live: bool) -> str:
     }[checked.change]
 
 
-def _remedy(checked: CheckedCrd, harm: Harm, part: Harm | Group) -> Remedy:
+def _blocker(checked: CheckedCrd, harm: Harm) -> Notice:
+    """No command helps while the field that an object needs does not exist."""
+    return harm.notice() if harm.when == When.UNTIL_SET else harm.notice(_remedy(checked, harm, harm.example))
+
+
+def _remedy(checked: CheckedCrd, harm: Harm, example: str) -> Remedy:
     if harm.reason == Reason.DATA_LOSS:
         return checked.accepting
-    namespace, _, name = part.example.rpartition("/")
-    return kubectl("edit", checked.name, name, *(["-n", namespace] if namespace else []))
+    resource, present = checked.name, checked.present
+    # An edit through the version that kubectl prefers may erase what only the stored one has.
+    if present and present.storage in present.served:
+        resource = f"{present.plural}.{present.storage}.{present.group}"
+    namespace, _, name = example.rpartition("/")
+    return kubectl("edit", resource, name, *(["-n", namespace] if namespace else []))
 
 
 def _has_remedy(problem: Notice) -> bool:
-    """Whether a command or a flag clears it, beside which a waiver would only tempt."""
+    """Says whether a command or a flag clears it, beside which a waiver would only tempt."""
     return bool(problem.remedies) or problem.reason in (Reason.VERSION_IN_USE, Reason.UNPROVEN)
 
 
@@ -132,7 +136,7 @@ def _data(checked: CheckedCrd, harms: Sequence[Harm]) -> Json:
     named = sorted(checked.tally.named, key=lambda blocked: (blocked.namespace, blocked.name))
     return {
         "change": checked.change,
-        "refused": checked.refused,
+        "refused": bool(checked.refusals),
         "reversible": checked.reversible,
         "differences": [*map(_difference, checked.differences)],
         "blockedObjects": [_blocked_object(blocked, harms) for blocked in named],
@@ -161,7 +165,7 @@ def _finding(checked: CheckedCrd, harm: Harm, group: Group) -> Json:
         "example": group.example,
         "versions": harm.versions,
         "message": notice.fact,
-        "command": _remedy(checked, harm, group),
+        "command": _remedy(checked, harm, group.example),
         "waivers": _completed(checked, notice, offer=True).waivers,
     }
 
@@ -169,22 +173,12 @@ def _finding(checked: CheckedCrd, harm: Harm, group: Group) -> Json:
 def _blocked_object(blocked: BlockedObject, harms: Sequence[Harm]) -> Json:
     alike = [harm for harm in harms if harm.reason == blocked.reason]
     harm = next((harm for harm in alike if harm.groups.keys() & blocked.paths), alike[0])
-    subject, name = (
-        ", ".join(blocked.paths) or blocked.detail,
-        object_name(blocked.namespace, blocked.name),
-    )
-    message = harm.fact(
-        Group(
-            reason=harm.reason,
-            subject=subject,
-            count=1,
-            example=name,
-            cause=blocked.cause,
-            detail=blocked.detail,
-        )
+    subject, name = ", ".join(blocked.paths) or blocked.detail, object_name(blocked.namespace, blocked.name)
+    own = Group(
+        reason=harm.reason, subject=subject, count=1, example=name, cause=blocked.cause, detail=blocked.detail
     )
     where = {"namespace": blocked.namespace, "name": blocked.name}
-    return where | {"reason": blocked.reason, "paths": blocked.paths, "message": message}
+    return where | {"reason": blocked.reason, "paths": blocked.paths, "message": harm.fact(own)}
 
 
 def _difference(change: Change) -> Json:

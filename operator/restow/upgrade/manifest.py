@@ -3,7 +3,6 @@
 import functools
 
 from restow.check.installer_apply import (
-    LAST_APPLIED,
     Apply,
     applier,
     as_merged,
@@ -14,6 +13,7 @@ from restow.check.installer_apply import (
 from restow.model.crd import Crd
 from restow.model.guard import JUDGED
 from restow.model.ownership import MANAGER, entries_of, union
+from restow.model.schema.claims import LAST_APPLIED
 from restow.model.values import Json, dig, same
 
 _KUBECTL = "kubectl"  # the manager of kubectl apply --server-side

@@ -4,15 +4,15 @@ Pruning a value leaves the claim on it in place, and removing a value ends it.
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from restow.model.ownership import entries_of, follow
+from restow.model.ownership import follow
 from restow.model.paths import Path, Step, Wildcard
 from restow.model.schema.tree import ANYTHING, Schema
 from restow.model.values import Json, decode, dig
 
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def _step(key: str) -> Step:
@@ -43,28 +43,42 @@ def claims_within(fields: Json, schema: Schema) -> Json:
     return {key: below for key, below in left.items() if below or not fields[key]}
 
 
+def values_at(value: Any, pattern: Path, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Yields each value that a path with wildcards names, with its own path."""
+    if not pattern:
+        yield path, value
+        return
+    step = pattern[0]
+    chosen: Iterable[Any] = ()
+    if isinstance(value, dict):
+        chosen = value if step is Wildcard.KEY else value.keys() & {step}
+    elif isinstance(value, list) and step is Wildcard.ITEM:
+        chosen = range(len(value))
+    elif isinstance(value, list) and isinstance(step, int) and step < len(value):
+        chosen = [step]
+    for key in chosen:
+        yield from values_at(value[key], pattern[1:], (*path, key))
+
+
 def holds(value: Any, path: Path) -> bool:
     """Tells whether there is a value at the path, in any item where it names them all."""
-    if not path:
-        return True
-    if isinstance(value, dict):
-        return path[0] in value and holds(value[path[0]], path[1:])
-    items = value if isinstance(value, list) else []
-    step = path[0]
-    chosen = items[step : step + 1] if isinstance(step, int) else items if step is Wildcard.ITEM else ()
-    return any(holds(item, path[1:]) for item in chosen)
+    return any(True for _ in values_at(value, path))
+
+
+def last_applied(metadata: Json) -> Json:
+    """Returns the manifest of the last client-side apply. It is empty if there was none."""
+    with contextlib.suppress(ValueError):
+        if isinstance(manifest := decode(dig(metadata, "annotations", LAST_APPLIED) or "{}"), dict):
+            return manifest
+    return {}
 
 
 def was_applied(obj: Json, path: Path) -> bool:
     """Tells whether a manifest set the value. Other writes also claim the defaults that they were given."""
-    with contextlib.suppress(ValueError):
-        if holds(decode(dig(obj, "metadata", "annotations", _LAST_APPLIED) or "null"), path):
-            return True
-    entries = entries_of(obj) if "metadata" in obj else ()
-    return any(
-        entry.get("operation") == "Apply" and _claims(entry.get("fieldsV1") or {}, obj, path)
-        for entry in entries
-    )
+    metadata = obj.get("metadata") or {}
+    applies = (entry for entry in metadata.get("managedFields") or () if entry.get("operation") == "Apply")
+    claimed = any(_claims(entry.get("fieldsV1") or {}, obj, path) for entry in applies)
+    return claimed or holds(last_applied(metadata), path)
 
 
 def _claims(fields: Json, value: Any, path: Path) -> bool:

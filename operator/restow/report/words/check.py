@@ -10,21 +10,20 @@ WHOLE_OBJECT = "the object as a whole"
 ON_THE_CLUSTER = "Run restow check -f on each cluster, without --against, to see whether it is affected."
 _MOST_PATHS = 4
 _REFUSED = "The API server will refuse the release"
+_LACKS_STORED = _REFUSED + ": it lacks {dropped:all}, which is in status.storedVersions"
 _ONLY_THE_WEBHOOK = "A webhook will convert the objects to {target}, and only it can show what that loses."
 
 
 def places(paths: Iterable[str]) -> str:
-    """A few paths, the shallowest first. JSON has them all."""
+    """Names a few paths, the shallowest first. JSON has them all."""
     every = sorted((path or WHOLE_OBJECT for path in paths), key=lambda path: (path.count("."), path))
     more = len(every) - _MOST_PATHS
     return ", ".join(every) if more < 2 else f"{', '.join(every[:_MOST_PATHS])} and {more:,} more"
 
 
 def _migrate_first(cause: object, target: str, installer: Installer | None) -> Template:
-    meanwhile = (
-        f" Until then, keep {words(installer)} from applying the present CRD again." if installer else ""
-    )
-    return words(cause), f"Move every object to {target} first.{meanwhile}"
+    caveat = f"Until then, keep {words(installer)} from applying the present CRD again." if installer else ""
+    return words(cause), f"Move every object to {target} first. {caveat}".strip()
 
 
 def _no_rollback(version: str, way_back: str | None) -> Template:
@@ -32,21 +31,10 @@ def _no_rollback(version: str, way_back: str | None) -> Template:
     return f"The release both adds {version} and stores it, so a plain apply cannot roll it back.", way
 
 
-def _withdrawn(version: str, removed: bool) -> Template:
-    cause = f"The release stops serving {version}, so its clients get 404."
-    if removed:
-        cause = (
-            f"The release removes {version}. A cluster that ever stored it refuses that until it "
-            "has migrated."
-        )
-    return cause, ON_THE_CLUSTER
-
-
 def _rules_unproven(paths: tuple[str, ...], obstacle: object, can_ask: bool, manifests: bool) -> Template:
     return (
         f"{'Manifests' if manifests else 'Objects'} come under a changed CEL rule or format at "
-        f"{places(paths)}. "
-        f"No API server has judged them, as {words(obstacle)}.",
+        f"{places(paths)}. No API server has judged them, as {words(obstacle)}.",
         "Correct that first." if can_ask else "Add --sandbox, which starts one on this machine.",
     )
 
@@ -57,17 +45,14 @@ WORDS: Words = {
         "Only a CRD of another name can differ there: ask the vendor how objects are to move.",
     ),
     "not-structural": "The API server will refuse {version}, as its schema is not structural: {faults:list}.",
-    "stored-version-removed": _REFUSED + ": it lacks {dropped:all}, which is in status.storedVersions.",
+    "stored-version-removed": _LACKS_STORED + ".",
     "no-shared-version": (
-        _REFUSED
-        + ": it lacks {dropped:all}, which is in status.storedVersions, and it shares no version with "
-        "the present CRD.",
+        _LACKS_STORED + ", and it shares no version with the present CRD.",
         "restow upgrade bridges the two, unless the release has a conversion webhook. Then an intermediate "
         "release is needed, one that lists both {old} and {new}.",
     ),
     "still-converted": "The release drops the conversion webhook while objects may be stored in "
-    "{versions:all}. "
-    "They would be read unconverted, and stay so after their next write.",
+    "{versions:all}. They would be read unconverted, and stay so after their next write.",
     "migrate-first": _migrate_first,
     "no-rollback": _no_rollback,
     "storage-unserved": "The release stores {version} without serving it, so nothing can be migrated to it.",
@@ -81,7 +66,11 @@ WORDS: Words = {
         "The release removes {version}, which the one before it serves, so its clients get 404 at once.",
         ON_THE_CLUSTER,
     ),
-    "withdrawn": _withdrawn,
+    "unserved": ("The release stops serving {version}, so its clients get 404.", ON_THE_CLUSTER),
+    "removed": (
+        "The release removes {version}. A cluster that ever stored it refuses that until it has migrated.",
+        ON_THE_CLUSTER,
+    ),
     "subresource-differs": (
         "The {name} subresource differs between {versions:and}, so a write that works through one is dropped "
         "or gets 404 through the other.",
@@ -111,19 +100,16 @@ WORDS: Words = {
         "would lose.",
         "Allow those paths, or serve it again.",
     ),
-    "unprovable-later": "The release unserves {version} while objects are stored in it. The "
-    "migration will then "
-    "be unable to see whether they hold {paths:list}, and will wait until that is allowed.",
+    "unprovable-later": "The release unserves {version} while objects are stored in it. The migration "
+    "then cannot see whether they hold {paths:list}, and will wait until that is allowed.",
     "rules-unproven": _rules_unproven,
     "other-sandbox": (
-        "The sandbox is Kubernetes {sandbox} and the cluster {cluster}, which may judge a CEL rule "
-        "otherwise.",
+        "The sandbox is Kubernetes {sandbox} and the cluster {cluster}, and they may differ on a CEL rule.",
         "KUBEBUILDER_ASSETS can name a folder with the cluster's version.",
     ),
     "olm": ("OLM refuses an upgrade while objects fail the new schema at {paths:list}.", "Correct them."),
-    "unaffected": "No object is affected by the changes to {fields:#field}.",
-    "manifest-refused": lambda place, kind, name, version, paths: (
-        f"{place.file}:{place.line}: {kind} {name} would be refused in {version}: {places(paths)}.",
+    "manifest-refused": lambda place, what, version, paths: (
+        f"{place.file}:{place.line}: {what} would be refused in {version}: {places(paths)}.",
         "Correct it.",
     ),
 }

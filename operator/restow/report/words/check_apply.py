@@ -1,6 +1,6 @@
 """What the check of a release says of the apply, and of the CRDs that it would delete."""
 
-from restow.check.deletions import Cause, Owner, Pruner
+from restow.check.deletions import Cause, Deletion, Pruner
 from restow.report.phrases import listed, plural
 from restow.report.wording import words
 from restow.report.words import Template, Words
@@ -20,10 +20,11 @@ _DEPARTURES = {
 }
 _FIXES = {  # by what the server says
     "metadata.annotations: Too long": "A client-side apply keeps a copy of the CRD in an annotation. "
-    "Apply it "
-    "with kubectl apply --server-side --force-conflicts, and skip the check Installer.",
+    "Apply it with kubectl apply --server-side --force-conflicts, and skip the check Installer.",
     "caBundle": "Take the placeholder for caBundle out of the release.",
 }
+_NOT_ADOPTED = "The chart has it in templates/, and it lacks Helm's marks, so helm upgrade will not adopt it."
+_TAKE_OWNERSHIP = "Give helm upgrade --take-ownership, and skip the check Installer."
 _CONVERSIONS_FAIL = "every read that needs a conversion fails"
 
 
@@ -39,7 +40,8 @@ def _refused(manager: str, causes: tuple[str, ...]) -> Template:
     return f"In a dry run{way}, the API server refuses the release: {_shortened(causes)}.", " ".join(fixes)
 
 
-def _deletion(owner: Owner, objects: int | None, cause: Cause, sure: bool) -> Template:
+def _deletion(deletion: Deletion, objects: int | None) -> Template:
+    owner, cause = deletion.owner, deletion.cause
     count = "all its objects" if objects is None else f"its {plural(objects, 'object')}"
     if cause is Cause.UNINSTALL:
         return (
@@ -52,7 +54,9 @@ def _deletion(owner: Owner, objects: int | None, cause: Cause, sure: bool) -> Te
             f"{_DEPARTURES[cause]}, so Helm deletes it, with {count}.",
             "If they may go, skip the check Deletions. To keep it:",
         )
-    fate = "It will be deleted" if sure else "If they are all that it installs, it will be deleted"
+    fate = (
+        "It will be deleted" if deletion.related else "If they are all that it installs, it will be deleted"
+    )
     return (
         f"The {_PRUNERS[owner.kind]} {owner.name} installed this CRD, and the files lack it. {fate}, "
         f"with {count}.",
@@ -65,8 +69,7 @@ def _name_clash(holder: str, names: tuple[str, ...], exists: bool) -> Template:
     effect = "keep its present names" if exists else "never be served"
     return (
         f"{holder} already has the name {listed(names)}, so this CRD would {effect}. NamesAccepted "
-        "turns false, "
-        "and an installer that waits for it fails.",
+        "turns false, and an installer that waits for it fails.",
         "Patch the name out of the release, or remove the other CRD.",
     )
 
@@ -92,8 +95,7 @@ WORDS: Words = {
     "refused": _refused,
     "webhook-part-stays": (
         "The API server refuses the release: it has no webhook, and another manager's part of "
-        "spec.conversion, "
-        "such as an injected caBundle, would stay.",
+        "spec.conversion, such as an injected caBundle, would stay.",
         "Migrate while the webhook runs, and only then remove spec.conversion. restow upgrade does both.",
     ),
     "conflicts": lambda manager, causes: (
@@ -136,10 +138,8 @@ WORDS: Words = {
         "from writes.",
         "Apply it yourself first.",
     ),
-    "not-adopted": lambda can_mark: (
-        "The chart has it in templates/, and it lacks Helm's marks, so helm upgrade refuses to adopt it.",
-        "Give helm upgrade --take-ownership, and skip the check Installer." + " Or add the marks:" * can_mark,
-    ),
+    "not-adopted": (_NOT_ADOPTED, _TAKE_OWNERSHIP),
+    "not-marked": (_NOT_ADOPTED, f"{_TAKE_OWNERSHIP} Or add the marks:"),
     "no-rendering": (
         "The Helm release {release} owns it, and the files are no rendering of that chart. If the chart's "
         "templates no longer have it, helm upgrade deletes it with all its objects.",

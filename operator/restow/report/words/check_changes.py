@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from restow.check.keywords import EMBEDDED
-from restow.check.schema_changes import LOSSES, Change
+from restow.check.differences.keywords import EMBEDDED
+from restow.check.differences.schemas import LOSSES, Change
 from restow.engine.validation.new_rules import CEL, LIST_TYPE
 from restow.model.paths import format_path
 from restow.model.reasons import Reason
@@ -71,6 +71,7 @@ _CAUSES: dict[str, tuple[str, ...]] = {
 }
 _NEED_A_LOOK = (*LOSSES, Reason.NEW_REQUIRED_FIELD, Reason.VALIDATION_TIGHTENED, Reason.DEFAULT_CHANGED)
 _TO_STORAGE = "Move clients and manifests to the storage version. restow convert does that for manifests."
+_RULE_OUT = "Make sure that no client or manifest of that version depends on it."
 _NAMES = {
     CEL: "a CEL rule",
     LIST_TYPE: "distinct items",
@@ -101,17 +102,15 @@ def _changes(changes: Sequence[Change], versions: Sequence[str], live: bool) -> 
     cause = _CAUSES[first.reason][-1 if first.stored_as else 0].format(
         paths=paths, source=source, target=first.stored_as
     )
-    fix = (
-        _TO_STORAGE
-        if first.stored_as
-        else "Make sure that no client or manifest of that version depends on it."
-    )
+    fix = _TO_STORAGE if first.stored_as else _RULE_OUT
     if first.through and first.reason in LOSSES:
         harm = "erase managedFields over" if first.reason == Reason.FIELD_RETYPED else "erase"
         writers = listed(first.managers) or "kubectl"
         cause = f"A write by {writers} through {source} will {harm} {paths}, once an object holds that."
         fix = _TO_STORAGE if first.managers else "Leave those fields unset."
-    return cause, "" if first.reason not in _NEED_A_LOOK else fix if live else ON_THE_CLUSTER
+    if first.reason not in _NEED_A_LOOK:
+        return cause
+    return cause, fix if live else ON_THE_CLUSTER
 
 
 WORDS: Words = {"changes": _changes}

@@ -1,11 +1,10 @@
 """What a release would do to objects, in words for the time before the upgrade."""
 
-from restow.check.harms import When
+from restow.check.objects.harms import Harm, When
 from restow.model.facts import Fact
-from restow.model.findings import BLOCKING, Group
 from restow.model.reasons import Reason
 from restow.report.phrases import plural
-from restow.report.wording import parts
+from restow.report.wording import words
 from restow.report.words import Template, Words
 from restow.report.words.check import places
 
@@ -71,6 +70,12 @@ _HARMS: dict[str, tuple[str, str]] = {
         "would lose or change {paths} in {version} without the conversion webhook.",
         "Migrate them while it runs.",
     ),
+    Reason.VERSION_IN_USE: (
+        "would have {paths} overwritten by the next apply through {version}, which the webhook no longer "
+        "converts.",
+        "First change those manifests to the storage version, and apply them. After a migration restow "
+        "cannot see that you have, so then skip the check Writers:",
+    ),
     Reason.UNPROVEN: (
         "would need the webhook to keep {paths}, which {version} lacks, on each write by kubectl. "
         "The webhook cannot be asked before the upgrade.",
@@ -85,23 +90,19 @@ _WHEN = {
 }
 
 
-def _harm(
-    reason: str, versions: tuple[str, ...], when: When, count: int, example: str, groups: tuple[Group, ...]
-) -> Template:
-    version = " and ".join(versions)
-    if reason not in _HARMS:  # the proof of a conversion found it, as it would in a migration
-        kind = "engine.blocked" if reason in BLOCKING else "engine.warning"
-        more = {"sources": (), "turn_back": False} if reason in BLOCKING else {}
-        return " ".join(
-            part
-            for item in groups[:_MOST_TOLD]
-            for part in parts(Fact(kind, group=item, target=version, **more))
-        )
-    cause, fix = _HARMS[reason]
-    paths = places(group.subject for group in groups)
-    cause = cause.format(paths=paths, version=version, when=_WHEN.get(when, "").format(version=version))
-    objects = f"{plural(count, 'object')} ({'such as ' * (count > 1)}{example})"
-    return f"{objects} {cause}", _SET_AFTERWARDS if when is When.UNTIL_SET else fix
+def _harm(harm: Harm) -> Template:
+    version = " and ".join(harm.versions)
+    if harm.reason not in _HARMS:  # the proof of a conversion found it, as it would in a migration
+        kind = "engine.blocked" if harm.blocks else "engine.warning"
+        more = {"sources": (), "turn_back": False} if harm.blocks else {}
+        groups = [*harm.groups.values()][:_MOST_TOLD]
+        return " ".join(words(Fact(kind, group=group, target=version, **more)) for group in groups)
+    cause, fix = _HARMS[harm.reason]
+    when = _WHEN.get(harm.when, "").format(version=version)
+    cause = cause.format(paths=places(harm.groups), version=version, when=when)
+    example = f"such as {harm.example}" if harm.count > 1 else harm.example
+    fix = _SET_AFTERWARDS if harm.when is When.UNTIL_SET else fix
+    return f"{plural(harm.count, 'object')} ({example}) {cause}", fix
 
 
 WORDS: Words = {"harm": _harm}

@@ -13,9 +13,10 @@ def _label(waiver: Waiver) -> str:
 
 
 def _unused(waiver: Waiver) -> Template:
+    if waiver.reason in (Reason.DATA_LOSS, Reason.UNPROVABLE):
+        return f"{_label(waiver)} is for a reason that cannot be waived. Only --allow-loss accepts a loss."
     if waiver.reason in NEVER_WAIVED:
-        hint = " Only --allow-loss accepts a loss." * (waiver.reason in (Reason.DATA_LOSS, Reason.UNPROVABLE))
-        return f"{_label(waiver)} is for a reason that cannot be waived.{hint}"
+        return f"{_label(waiver)} is for a reason that cannot be waived."
     if waiver.reason == Reason.CRD_WOULD_BE_DELETED:
         return f"{_label(waiver)} accepts nothing here. No waiver lets a cluster's objects be deleted."
     return f"{_label(waiver)} matches nothing. Remove it."

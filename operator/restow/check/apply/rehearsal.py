@@ -1,14 +1,17 @@
 """A dry run of the apply. The server knows more reasons to refuse a CRD than restow does."""
 
+import asyncio
 import contextlib
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from restow.check.installer_apply import Apply, manifest_of, plain_update
+from restow.check.request import Request
 from restow.engine.validation.new_rules import CEL, LIST_TYPE
 from restow.kube import errors
-from restow.kube.client import Api
+from restow.kube.client import Api, connect
+from restow.kube.login import Target
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice
 from restow.model.guard import JUDGED, judged
@@ -22,37 +25,47 @@ _WEBHOOK_STAYS = "should not be set when strategy is not set to Webhook"
 
 @dataclass
 class Rehearsed:
-    problems: list[Notice] = field(default_factory=list)
-    warnings: list[Notice] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
     result: Crd | None = None  # as the server would store it
 
 
-async def rehearse(api: Api, release: Crd, apply: Apply | Json, present: Crd | None = None) -> Rehearsed:
-    """`apply` is the manifest of a CRD that is new. It raises MissingPermission."""
+async def rehearse(api: Api, apply: Apply, present: Crd | None) -> Rehearsed:
+    """Tries an update of `present`, or else a create. It raises MissingPermission."""
     rehearsed = Rehearsed()
     try:
-        if isinstance(apply, Apply):
-            reply = await _update(api, release, present, apply, rehearsed)
+        if present is None:
+            reply = await api.create(CRDS.path(), cast(Json, apply.body), dry_run=True)
         else:
-            reply = await api.create(CRDS.path(), apply, dry_run=True)
+            reply = await _update(api, present, apply, rehearsed)
         (reply["metadata"].get("annotations") or {}).pop(JUDGED, None)
         rehearsed.result = Crd(reply)
     except (errors.Refused, errors.WebhookDown) as error:
-        rehearsed.problems += _refusals(error, apply)
+        rehearsed.notices += _refusals(error, apply.manager)
     return rehearsed
 
 
-async def _update(api: Api, release: Crd, present: Crd | None, apply: Apply, rehearsed: Rehearsed) -> Json:
-    path = CRDS.path(name=release.name)
+async def _update(api: Api, present: Crd, apply: Apply, rehearsed: Rehearsed) -> Json:
+    path = CRDS.path(name=present.name)
     if not (apply.manager and isinstance(apply.body, dict)):
         return await api.patch(path, apply.body, dry_run=True)
-    body = judged(apply.body, present) if present else apply.body  # or the guard would judge it too
+    body = judged(apply.body, present)  # or the guard would judge it too
     try:
         return await api.apply(path, body, manager=apply.manager, force=apply.force, dry_run=True)
     except errors.Conflict as error:
         fact = Fact("check_apply.conflicts", manager=apply.manager, causes=_causes(error))
-        rehearsed.warnings.append(Notice(Reason.APPLY_CONFLICTS, fact))
+        rehearsed.notices.append(Notice(Reason.APPLY_CONFLICTS, fact))
         return await api.apply(path, body, manager=apply.manager, force=True, dry_run=True)
+
+
+@contextlib.asynccontextmanager
+async def sandbox_for(request: Request, server_version: str = "") -> AsyncIterator[Api | None]:
+    """Connects to a local API server like the cluster's, if the user has asked for one."""
+    if request.sandbox is None:
+        yield None
+        return
+    plane = await asyncio.to_thread(request.sandbox.like, server_version)
+    async with connect(Target(kubeconfig=str(plane.kubeconfig))) as api:
+        yield api
 
 
 async def rehearse_in_sandbox(sandbox: Api, release: Crd, present: Crd | None) -> Rehearsed:
@@ -63,12 +76,12 @@ async def rehearse_in_sandbox(sandbox: Api, release: Crd, present: Crd | None) -
         manifest = manifest_of(present) | {"spec": present.spec | {"conversion": None, "versions": versions}}
         with contextlib.suppress(errors.Refused, errors.Conflict):
             installed = Crd(await sandbox.create(CRDS.path(), manifest))
-            return await rehearse(sandbox, release, plain_update(installed, release))
+            return await rehearse(sandbox, plain_update(installed, release), installed)
     spec: Json = release.spec | {"conversion": None, "preserveUnknownFields": False}
     unused = f"sandbox-{release.plural}"[:63].rstrip("-")  # another cluster's check may have installed it
     metadata = manifest_of(release)["metadata"] | {"name": f"{unused}.{release.group}"}
     renamed = {"metadata": metadata, "spec": spec | {"names": spec["names"] | {"plural": unused}}}
-    return await rehearse(sandbox, release, manifest_of(release) | renamed)
+    return await rehearse(sandbox, Apply(manifest_of(release) | renamed), None)
 
 
 def unproven_apply(release: Crd, present: Crd | None, error: errors.MissingPermission) -> Iterator[Notice]:
@@ -89,12 +102,11 @@ def _server_matters(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tu
                 yield from _server_matters(item, (*path, key))
 
 
-def _refusals(error: errors.ApiError, apply: Apply | Json) -> Iterator[Notice]:
+def _refusals(error: errors.ApiError, manager: str) -> Iterator[Notice]:
     """A part of the webhook that stays is told apart, as `upgrade` can clear that by itself."""
     causes = _causes(error)
     stays = any(_WEBHOOK_STAYS in cause for cause in causes)
     if others := tuple(cause for cause in causes if not (stays and cause.startswith("spec.conversion"))):
-        manager = apply.manager if isinstance(apply, Apply) else ""
         yield Notice(Reason.RELEASE_REFUSED, Fact("check_apply.refused", manager=manager, causes=others))
     if stays:
         yield Notice(Reason.RELEASE_REFUSED, Fact("check_apply.webhook-part-stays"))

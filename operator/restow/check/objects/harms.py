@@ -1,8 +1,9 @@
 """What a release does to objects, gathered by cause in a size that does not depend on their number."""
 
 import enum
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from restow.model.facts import Fact, Notice, Remedy
 from restow.model.findings import BLOCKING, Finding, Group
@@ -21,7 +22,7 @@ class When(enum.Enum):
 
 @dataclass(frozen=True, kw_only=True)
 class Effect(Finding):
-    """A finding, with the version whose schema causes it."""
+    """This is a finding, with the version whose schema causes it."""
 
     version: str = ""
     when: When = When.ON_WRITE
@@ -30,7 +31,7 @@ class Effect(Finding):
 
 @dataclass
 class Harm:
-    """The objects that share a cause, whatever the paths."""
+    """This is all the objects that share a cause, whatever the paths."""
 
     reason: str
     versions: tuple[str, ...]
@@ -50,21 +51,25 @@ class Harm:
 
     @property
     def certain(self) -> bool:
-        """Whether the release itself makes objects lose a value, or unfit to be read, written or applied."""
+        """Says whether the release itself takes a value, or stops reads, writes or applies."""
         return self.new and (self.blocks or self.reason in (Reason.STILL_STORED, Reason.STALE_MANAGED_FIELDS))
 
+    def add(self, name: str, effects: dict[str, Effect]) -> None:
+        """Counts one more object, given its effects by subject."""
+        self.count += 1
+        for subject, item in effects.items():
+            if subject in self.groups:
+                self.groups[subject].count += 1
+            elif len(self.groups) < _MOST_SUBJECTS:
+                particulars = {"subject": subject, "cause": item.cause, "detail": item.detail}
+                self.groups[subject] = Group(reason=self.reason, count=1, example=name, **particulars)
+
     def fact(self, group: Group | None = None) -> Fact:
-        """The fact about all its paths, or about one."""
-        part = group or self
-        return Fact(
-            "check_objects.harm",
-            reason=self.reason,
-            versions=self.versions,
-            when=self.when,
-            count=part.count,
-            example=part.example,
-            groups=(group,) if group else tuple(self.groups.values()),
-        )
+        """Returns the fact about all its paths, or about one."""
+        if group is None:
+            return Fact("check_objects.harm", harm=self)
+        part = replace(self, count=group.count, example=group.example, groups={group.subject: group})
+        return Fact("check_objects.harm", harm=part)
 
     def notice(self, *remedies: Remedy) -> Notice:
         return Notice(self.reason, self.fact(), self.paths, remedies=remedies)
@@ -82,27 +87,13 @@ class Harms:
 
     def record(self, name: str, effects: Iterable[Effect]) -> None:
         """Counts one object. Versions that do the same to it share a harm."""
-        by_version: dict[tuple[str, str, When, bool], dict[str, Effect]] = {}
+        by_version: dict[tuple[str, str, When, bool], dict[str, Effect]] = defaultdict(dict)
         for item in effects:
-            by_version.setdefault((item.version, item.reason, item.when, item.new), {})[item.subject] = item
-        alike: dict[object, list[dict[str, Effect]]] = {}
-        for (_, *cause), own in by_version.items():
-            alike.setdefault((*cause, frozenset(own)), []).append(own)
-        for twins in alike.values():
-            first = next(iter(twins[0].values()))
-            versions = tuple(sorted({item.version for own in twins for item in own.values()}))
-            key = first.reason, versions, first.when, first.new
+            by_version[item.version, item.reason, item.when, item.new][item.subject] = item
+        alike: dict[tuple[str, When, bool, frozenset[str]], list[str]] = defaultdict(list)
+        for (version, reason, when, new), own in by_version.items():
+            alike[reason, when, new, frozenset(own)].append(version)
+        for (reason, when, new, _), versions in alike.items():
+            key = reason, tuple(sorted(versions)), when, new
             harm = self._by_cause.setdefault(key, Harm(*key, example=name))
-            harm.count += 1
-            for subject, item in twins[0].items():
-                if subject in harm.groups:
-                    harm.groups[subject].count += 1
-                elif len(harm.groups) < _MOST_SUBJECTS:
-                    harm.groups[subject] = Group(
-                        reason=item.reason,
-                        subject=subject,
-                        count=1,
-                        example=name,
-                        cause=item.cause,
-                        detail=item.detail,
-                    )
+            harm.add(name, by_version[versions[0], reason, when, new])

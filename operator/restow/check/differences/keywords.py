@@ -12,22 +12,24 @@ from restow.model.schema.validation import violations
 from restow.model.values import Json, same
 
 EMBEDDED = "x-kubernetes-embedded-resource"
-MAP_TYPE = "x-kubernetes-map-type"
+_MAP_TYPE = "x-kubernetes-map-type"
 _INTEGER_OR_STRING = [{"type": "integer"}, {"type": "string"}]
 
 # Each is asked only if the new node has the keyword, and says whether it takes all that the old node took.
 _Takes = Callable[[Json, Json], bool]
 
 
-def _count(keyword: str) -> _Takes:
-    if keyword.startswith("min"):
-        return lambda old, new: new[keyword] <= old.get(keyword, 0)
+def _at_least(keyword: str) -> _Takes:
+    return lambda old, new: new[keyword] <= old.get(keyword, 0)
+
+
+def _at_most(keyword: str) -> _Takes:
     return lambda old, new: new[keyword] >= old.get(keyword, math.inf)
 
 
 def _bound(keyword: str, sign: int) -> _Takes:
     def reach(node: Json, *, whole: bool) -> tuple[float, bool]:
-        """How far values may go in the direction of `sign`, and whether they may get there."""
+        """Returns how far values may go in the direction of `sign`, and whether they may get there."""
         if keyword not in node:
             return math.inf, True
         limit, inclusive = sign * node[keyword], not node.get(f"exclusive{keyword.title()}")
@@ -52,7 +54,9 @@ def _among(some: list[Any], others: list[Any]) -> bool:
 
 
 def _no_fewer(keyword: str) -> _Takes:
-    return lambda old, new: not new[keyword] or _among(old.get(keyword) or [_NOTHING], new[keyword])
+    return lambda old, new: (
+        not new[keyword] or (bool(old.get(keyword)) and _among(old[keyword], new[keyword]))
+    )
 
 
 def _same_choices(old: Json, new: Json) -> bool:
@@ -65,13 +69,11 @@ def _unchanged(keyword: str) -> _Takes:
     return lambda old, new: not new[keyword] or same(old.get(keyword), new[keyword])
 
 
-_NOTHING = object()
 _RESTRICTING: dict[str, _Takes] = {
-    **{
-        end + what: _count(end + what) for end in ("min", "max") for what in ("Length", "Items", "Properties")
-    },
-    **dict.fromkeys(("maximum", "exclusiveMaximum"), _bound("maximum", 1)),
-    **dict.fromkeys(("minimum", "exclusiveMinimum"), _bound("minimum", -1)),
+    **{keyword: _at_least(keyword) for keyword in ("minLength", "minItems", "minProperties")},
+    **{keyword: _at_most(keyword) for keyword in ("maxLength", "maxItems", "maxProperties")},
+    "maximum": _bound("maximum", 1),
+    "minimum": _bound("minimum", -1),
     **{keyword: _unchanged(keyword) for keyword in ("pattern", "not", "uniqueItems")},
     "multipleOf": _divides,
     "enum": _no_fewer("enum"),
@@ -89,15 +91,13 @@ _SHAPING = (
     *("x-kubernetes-preserve-unknown-fields", EMBEDDED),
 )
 _PROSE = ("description", "title", "example", "externalDocs", "$schema")
-# The API server refuses a CRD that has any of these.
 _FORBIDDEN = ("$ref", "id", "definitions", "dependencies", "patternProperties", "additionalItems")
-KEYWORDS = frozenset(
-    (*_RESTRICTING, *_SHAPING, *_PROSE, *_FORBIDDEN, "default", CEL, LIST_TYPE, LIST_KEYS, MAP_TYPE)
-)
+_OTHERS = ("exclusiveMinimum", "exclusiveMaximum", "default", CEL, LIST_TYPE, LIST_KEYS, _MAP_TYPE)
+KEYWORDS = frozenset((*_RESTRICTING, *_SHAPING, *_PROSE, *_FORBIDDEN, *_OTHERS))
 CEL_KEYS = frozenset(("rule", "optionalOldSelf", "message", "messageExpression", "reason", "fieldPath"))
 
 
-def keyword_changes(old: Schema, new: Schema) -> Iterator[tuple[str, tuple[str, ...]]]:
+def keyword_changes(old: Schema, new: Schema, *, root: bool) -> Iterator[tuple[str, tuple[str, ...]]]:
     """Yields reasons, each with the keywords or values that give it."""
     before, after = old.raw, new.raw
     if tighter := tuple(_tighter(old, new)):
@@ -107,24 +107,30 @@ def keyword_changes(old: Schema, new: Schema) -> Iterator[tuple[str, tuple[str, 
     if not same(old.default, new.default):
         how = "added" if old.default is None else "removed" if new.default is None else "changed"
         yield Reason.DEFAULT_CHANGED, (how,)
-    if forbidden := [key for key in (*_FORBIDDEN, "uniqueItems") if after.get(key) and not before.get(key)]:
-        yield Reason.RELEASE_REFUSED, tuple(forbidden)
+    if refused := tuple(key for key in forbidden(new) if not before.get(key)):
+        yield Reason.RELEASE_REFUSED, refused
     unknown = {key for key in (before | after).keys() - KEYWORDS if not same(before.get(key), after.get(key))}
     if before.get(CEL) != after.get(CEL):
         unknown |= {key for raw in (before, after) for item in raw.get(CEL) or () for key in item} - CEL_KEYS
+    # With an atomic root, the API server fails some applies and records no owners for others.
+    if root and _merging(new) == "atomic" != _merging(old):
+        unknown.add(_MAP_TYPE)
     if unknown:
         yield Reason.UNCLASSIFIED, tuple(sorted(unknown))
+
+
+def forbidden(node: Schema) -> tuple[str, ...]:
+    """Returns the node's keywords for which the API server refuses a CRD."""
+    return tuple(key for key in (*_FORBIDDEN, "uniqueItems") if node.raw.get(key))
 
 
 def _tighter(old: Schema, new: Schema) -> Iterator[str]:
     before, after = old.raw, new.raw
     found = [key for key in after if key in _RESTRICTING and not _RESTRICTING[key](before, after)]
-    found = list(
-        dict.fromkeys(key.removeprefix("exclusive").lower() if "exclusive" in key else key for key in found)
-    )
     if found and before.get("enum") and "format" not in found:  # then all that was valid can be tried
         rules = compile_schema(after)
-        found = found if any(any(violations(value, ANYTHING, rules)) for value in before["enum"]) else []
+        if not any(any(violations(value, ANYTHING, rules)) for value in before["enum"]):
+            found = []
     yield from found
     if cel_rules(new).keys() - cel_rules(old).keys():
         yield CEL
@@ -137,4 +143,4 @@ def _merging(node: Schema) -> str:
     if node.type == "array":
         keys = list_keys(node)
         return f"map[{','.join(sorted(keys))}]" if keys else node.raw.get(LIST_TYPE) or "atomic"
-    return node.raw.get(MAP_TYPE) or "granular"
+    return node.raw.get(_MAP_TYPE) or "granular"

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from restow.check.crd_change import CrdChange, names_of
-from restow.check.deletions import in_crds_folder
-from restow.check.helm_charts import Installed, helm_release_of
+from restow.check.deletions import Installed, helm_release_of, in_crds_folder
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice, kubectl
 from restow.model.installers import Tool, tool_of
@@ -12,25 +11,30 @@ from restow.model.ownership import entries_of
 from restow.model.reasons import Reason
 from restow.model.values import Json, dig
 
-_SHARING_NAMES = (("plural", "singular", "shortNames"), ("kind", "listKind"))
+_SORTS = {
+    "plural": "resource",
+    "singular": "resource",
+    "shortNames": "resource",
+    "kind": "kind",
+    "listKind": "kind",
+}
 _INJECTORS = ("inject-ca", "inject-cabundle")  # in the marks of cert-manager and of OpenShift
 
 
 def name_clashes(release: Crd, present: Crd | None, neighbours: Iterable[Crd]) -> Iterator[Notice]:
     """Within a group, whoever has a name keeps it. A CRD's own names count against it too."""
-    had, wants = names_of(present) if present else {}, names_of(release)
-    asked = [
-        (keys, {name for key in keys for name in wants[key] if name not in had.get(key, ())})
-        for keys in _SHARING_NAMES
-    ]
-    others = (other for other in neighbours if other.group == release.group and other.name != release.name)
-    for holder in filter(None, (present, *others)) if any(names for _, names in asked) else ():
-        has = names_of(holder)
-        if taken := {name for keys, names in asked for key in keys for name in names.intersection(has[key])}:
-            fact = Fact(
-                "check_apply.name-clash", holder=holder.name, names=tuple(taken), exists=bool(present)
-            )
+    asked = _claimed(release, but=present)
+    others = [other for other in neighbours if other.group == release.group and other.name != release.name]
+    for holder in [present, *others] if present else others:
+        if asked and (taken := tuple(name for _, name in asked & _claimed(holder))):
+            fact = Fact("check_apply.name-clash", holder=holder.name, names=taken, exists=bool(present))
             yield Notice(Reason.NAME_CLASH, fact)
+
+
+def _claimed(crd: Crd, but: Crd | None = None) -> set[tuple[str, str]]:
+    """Returns a CRD's names, each with the sort of name that it can clash with."""
+    has, had = names_of(crd), names_of(but) if but else {}
+    return {(sort, name) for key, sort in _SORTS.items() for name in has[key] if name not in had.get(key, ())}
 
 
 def helm_obstacles(upgrade: CrdChange, source: str, installed: Mapping[str, Installed]) -> Iterator[Notice]:
@@ -46,20 +50,18 @@ def helm_obstacles(upgrade: CrdChange, source: str, installed: Mapping[str, Inst
             yield Notice(Reason.HELM_WILL_NOT_UPGRADE, Fact("check_apply.never-upgraded"))
         return
     releases = [name for name, release in installed.items() if release.chart == source.partition("/")[0]]
-    marking = []
-    if len(releases) == 1:
-        namespace, _, name = releases[0].partition("/")
-        marks = f"meta.helm.sh/release-name={name}", f"meta.helm.sh/release-namespace={namespace}"
-        marking = [
-            kubectl("label", "crd", present.name, "app.kubernetes.io/managed-by=Helm", "--overwrite"),
-            kubectl("annotate", "crd", present.name, *marks),
-        ]
-    fact = Fact("check_apply.not-adopted", can_mark=bool(marking))
-    yield Notice(Reason.HELM_WILL_NOT_ADOPT, fact, remedies=tuple(marking))
+    if len(releases) != 1:
+        yield Notice(Reason.HELM_WILL_NOT_ADOPT, Fact("check_apply.not-adopted"))
+        return
+    namespace, _, name = releases[0].partition("/")
+    marks = f"meta.helm.sh/release-name={name}", f"meta.helm.sh/release-namespace={namespace}"
+    label = kubectl("label", "crd", present.name, "app.kubernetes.io/managed-by=Helm", "--overwrite")
+    annotate = kubectl("annotate", "crd", present.name, *marks)
+    yield Notice(Reason.HELM_WILL_NOT_ADOPT, Fact("check_apply.not-marked"), remedies=(label, annotate))
 
 
 def new_webhook(release: Crd, present: Crd | None) -> Json | None:
-    """The release's conversion webhook, if it can be called and the cluster does not use it yet."""
+    """Returns the release's conversion webhook, if it can be called and the cluster does not use it yet."""
     known = present is not None and CrdChange(present, release).same_webhook and len(present.versions) > 1
     return None if known or len(release.versions) < 2 else release.webhook
 
@@ -76,13 +78,3 @@ def untrusted_webhook(release: Crd, present: Crd | None) -> Iterator[Notice]:
     # Charts ship a line break or nothing, and an apply leaves a bundle that it did not set.
     if webhook.get("caBundle") in (None, "", "Cg==") and not dig(present and present.webhook, "caBundle"):
         yield Notice(Reason.WEBHOOK_NOT_TRUSTED, Fact("check_apply.no-bundle"))
-
-
-def has_service(service: Json, objects: Iterable[Json]) -> bool:
-    """`helm template` leaves out the namespace unless the chart writes it."""
-    return any(
-        obj.get("kind") == "Service"
-        and dig(obj, "metadata", "name") == service["name"]
-        and dig(obj, "metadata", "namespace") in (None, service["namespace"])
-        for obj in objects
-    )

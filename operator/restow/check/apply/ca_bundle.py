@@ -5,7 +5,7 @@ import contextlib
 import ssl
 from collections.abc import Iterable
 
-from restow.check.apply_risks import has_injector
+from restow.check.apply.risks import has_injector
 from restow.check.checked_crd import CheckedCrd
 from restow.check.crd_change import CrdChange
 from restow.check.installer_apply import has_placeholder
@@ -36,10 +36,10 @@ async def try_bundle(checked: CheckedCrd, upgrade: CrdChange, others: Iterable[J
             renewed = any(dig(obj, key, "tls.crt") for obj in others for key in ("data", "stringData"))
             if isinstance(error.__cause__, ssl.SSLCertVerificationError) and not renewed:
                 fact = Fact("check_apply.wrong-bundle", url=webhook.url)
-                checked.problems.append(Notice(Reason.WEBHOOK_CERTIFICATE_INVALID, fact))
+                checked.add(Notice(Reason.WEBHOOK_CERTIFICATE_INVALID, fact))
             else:
                 fact = Fact("check_apply.bundle-not-tried", url=webhook.url, renewed=renewed)
-                checked.notices.append(Notice(Reason.WEBHOOK_NOT_TRUSTED, fact))
+                checked.add(Notice(Reason.WEBHOOK_NOT_TRUSTED, fact))
 
 
 def _certificates(crd: Crd) -> set[bytes]:

@@ -1,0 +1,1 @@
+"""Compares two definitions of a CRD, with no cluster and no objects."""
