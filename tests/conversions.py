@@ -11,9 +11,8 @@ from restow.model.crd import Crd
 from restow.model.facts import BadInput
 from restow.model.schema.tree import as_stored, prune
 from restow.model.values import differences
-from restow.rules.annotation import KEPT_PREFIX
 from restow.rules.conversion import Conversion
-from restow.rules.spelling import read_rules
+from restow.rules.kept.annotation import KEPT_PREFIX
 from restow.rules.syntax import parse_rule_files
 from tests.support.schemas import INTEGER, OPEN, STRING, fields
 
@@ -58,7 +57,7 @@ def crd_of(**specs):
 
 def parse_rules(text):
     documents = parse_documents(text.encode(), "rules.yaml")
-    (rules,) = parse_rule_files(documents, parse_documents, lambda _, name: FUNCTIONS[name]).values()
+    (rules,) = parse_rule_files(documents, lambda _, name: FUNCTIONS[name]).values()
     return rules
 
 
@@ -216,7 +215,7 @@ def random_conversion(random):
 
 def _is_well_formed(rule):
     try:
-        read_rules([rule], "", "", parse_documents, FUNCTIONS.get)
+        rules_of(v1alpha1=[rule])
     except BadInput:
         return False
     return True

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from restow.model.facts import BadInput
-from restow.rules.kept import kept_paths
+from restow.rules.kept.record import kept_paths
 from tests.conversions import BOOLEAN, NUMBER, conversion_of, listed, read, store, widget
 from tests.support.schemas import INTEGER, OPEN, STRING, fields
 from tests.support.words import raises

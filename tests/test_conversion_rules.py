@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from restow.authoring.webhook.catalog import Catalog
-from restow.files.parsing import parse_documents
 from restow.model.crd import Crd
 from restow.model.facts import BadInput
 from restow.model.paths import Wildcard, format_path
@@ -109,7 +108,7 @@ def annotated(text, group="example.com", **specs):
 
 def test_the_annotation_adds_to_a_file():
     crd = annotated(ANNOTATION)
-    rules = rules_for(crd, rules_of(v1alpha1=["rename: {from: spec.count, to: spec.port}"]), parse_documents)
+    rules = rules_for(crd, rules_of(v1alpha1=["rename: {from: spec.count, to: spec.port}"]))
 
     converted = read(Conversion.checked(crd, rules), widget("v1alpha1", {"size": 2, "count": 3}), "v1")
 

@@ -9,7 +9,7 @@ from restow.authoring.roundtrip.generating import Generator
 from restow.files.parsing import parse_documents
 from restow.model.schema.tree import as_stored
 from restow.model.values import differences, dig
-from restow.rules.kept import kept_paths
+from restow.rules.kept.record import kept_paths
 from tests.conversions import EXAMPLE
 from tests.support.converting import NEW, Checkout, crd, told, widget
 from tests.support.real_conversions import (

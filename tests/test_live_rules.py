@@ -75,7 +75,7 @@ class World:
         text = yaml.safe_dump(
             {"group": kind.group, "kind": "Widget", "hub": "v1", "versions": {"v1alpha1": rules}}
         )
-        self.rules = parse_rule_files(parse_documents(text.encode(), "rules.yaml"), parse_documents)
+        self.rules = parse_rule_files(parse_documents(text.encode(), "rules.yaml"))
         self.backup = self.folder / kind.group
         return kind
 

@@ -8,7 +8,7 @@ from restow.authoring.roundtrip.generating import Generator
 from restow.model.paths import parse_path
 from restow.model.schema.tree import ANYTHING, as_stored, mistyped
 from restow.model.schema.validation import violations
-from restow.rules.kept import kept_paths
+from restow.rules.kept.record import kept_paths
 from tests.conversions import losses, read, store, visible
 from tests.support.real_conversions import COLLECTOR, CRON_JOB, KUEUE, MACHINE, NODE_POOL, real
 

@@ -8,7 +8,7 @@ import pytest
 from restow.authoring.webhook.review import Answer
 from restow.model.values import decode, encode
 from restow.report.wording import words
-from restow.rules import items
+from restow.rules.kept import items
 from tests.conversions import conversion_of, example, listed, read, widget
 from tests.support.ruled import review_of
 from tests.support.schemas import INTEGER, OPEN, STRING, fields

@@ -11,7 +11,8 @@ from restow.cli.rule_files import read_rules
 from restow.files.reading import read_crds, read_documents
 from restow.model.paths import format_path
 from restow.model.values import differences, dig
-from restow.rules.transfer import Refusal, Transfer
+from restow.rules.accounting import Refusal
+from restow.rules.conversion import Transfer
 from tests.support.corpus import CORPUS, ROOT
 
 STRIMZI = CORPUS.parent / "releases" / "strimzi"

@@ -12,9 +12,9 @@ from restow.model.facts import BadInput
 from restow.model.paths import covers, format_path
 from restow.model.values import dig, same
 from restow.report.wording import words
+from restow.rules.accounting import Refusal
 from restow.rules.checking import check_rules
-from restow.rules.conversion import Conversion
-from restow.rules.transfer import Refusal, Transfer
+from restow.rules.conversion import Conversion, Transfer
 from tests.conversions import BOOLEAN, NUMBER, crd_of, listed, random_conversion, read, rules_of, widget
 from tests.support.schemas import INTEGER, OPEN, STRING, fields
 

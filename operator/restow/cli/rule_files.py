@@ -10,11 +10,10 @@ from typing import Any
 
 import click
 
-from restow.files.parsing import parse_documents
 from restow.files.reading import handwritten, label
 from restow.model.facts import BadInput, Fact
-from restow.rules.rule import Function
-from restow.rules.syntax import RuleSet, parse_rule_files
+from restow.rules.rule import Function, RuleSet
+from restow.rules.syntax import parse_rule_files
 
 
 def read_rules(paths: Sequence[str]) -> dict[tuple[str, str], RuleSet]:
@@ -22,7 +21,7 @@ def read_rules(paths: Sequence[str]) -> dict[tuple[str, str], RuleSet]:
     with handwritten(*paths) as documents:
         if paths and not documents:
             raise BadInput(Fact("files.no-rules", files=list(map(label, paths))))
-        return parse_rule_files(documents, parse_documents, _function)
+        return parse_rule_files(documents, _function)
 
 
 def _function(place: str, reference: str) -> Function:

@@ -1,5 +1,1 @@
-"""Conversion between versions by declarative rules. Everything here is pure.
-
-`syntax` reads rules, and `checking` holds them against a CRD. `direction` runs them one way. `conversion`
-does that for a webhook, and keeps in an annotation what does not fit; `transfer` does it once and for good.
-"""
+"""Converts objects between versions by declarative rules, with no I/O. `conversion` tells the story."""

@@ -1,13 +1,14 @@
-"""Following a rule's path through an object, and from one version to the other."""
+"""Follows a rule's path through an object, and from one version to the other."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, Final
 
 from restow.model.paths import Path, Wildcard, covers
 from restow.model.schema.tree import Schema
 from restow.model.values import Json
-from restow.rules.actions import ABSENT
 from restow.rules.rule import Rule
+
+ABSENT: Final = object()  # the value of a field that is not there, as None is that of a null
 
 
 def destination(path: Path, rules: Iterable[Rule], target: Schema) -> Path | None:
@@ -32,16 +33,21 @@ def value_at(value: Any, path: Path) -> Any:
     return value
 
 
+def children(value: Any) -> Iterable[tuple[Any, Any]]:
+    """Returns the keys of a mapping or the indexes of a list, each with its value. A scalar has none."""
+    if type(value) is dict:
+        return value.items()
+    return enumerate(value) if type(value) is list else ()
+
+
 def elements(value: Any, path: Path) -> Iterator[Path]:
     """Yields, for each list item or map value on the path, the indexes and keys of its wildcards."""
     at = next((index for index, step in enumerate(path) if isinstance(step, Wildcard)), None)
     if at is None:
         yield ()
-        return
-    collection: Any = value_at(value, path[:at])
-    if type(collection) is (list if path[at] is Wildcard.ITEM else dict):
-        for step in range(len(collection)) if type(collection) is list else collection:
-            yield from ((step, *inner) for inner in elements(collection[step], path[at + 1 :]))
+    elif type(collection := value_at(value, path[:at])) is (list if path[at] is Wildcard.ITEM else dict):
+        for step, item in children(collection):
+            yield from ((step, *inner) for inner in elements(item, path[at + 1 :]))
 
 
 def bound(path: Path, element: Path) -> Path:
@@ -53,14 +59,14 @@ def bound(path: Path, element: Path) -> Path:
 
 
 class Draft:
-    """Edits an object that shares parts with another, copying each part at most once."""
+    """This edits an object that shares parts with another, copying each part at most once."""
 
     def __init__(self, value: Json) -> None:
         self.value = value.copy()
         self._own: dict[int, Any] = {}
 
     def put(self, path: Path, item: Any) -> bool:
-        """Makes the mappings above it, and fails if a list item is not there. ABSENT empties the field."""
+        """Sets a value, and makes the mappings above it. Fails at a missing item. ABSENT empties a field."""
         parent: Any = self.value
         for depth, step in enumerate(path[:-1], 1):
             inner = parent.get(step) if type(parent) is dict else parent[step]

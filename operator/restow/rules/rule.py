@@ -1,35 +1,23 @@
-"""One rule, the rule that is its way back, and what a rule did to an object."""
+"""Describes rules once they have been read, and what one of them did to an object."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 from restow.model.facts import BadInput, Fact
 from restow.model.paths import Path, Wildcard
 
-
-class Document(Protocol):
-    @property
-    def value(self) -> Any: ...
-    @property
-    def place(self) -> str: ...
-    @property
-    def aliased(self) -> int: ...
-    def require_distinct_keys(self) -> None: ...
-
-
-# Reads YAML or JSON, given its bytes and a name for them. It raises BadInput.
-Parse = Callable[[bytes, str], Sequence[Document]]
 Function = Callable[..., Any]
+ONE_WAY = ("drop", "refuse")  # the actions that have no way back
 
 
 @dataclass(frozen=True)
 class Condition:
-    """A test of a field of the listed version, in either direction. It has one of the other three parts."""
+    """This tests a field of the listed version, in either direction. It has one of the other three parts."""
 
     field: Path
     values: tuple[Any, ...] = ()
@@ -41,7 +29,9 @@ class Condition:
         return (self.field, self.differs_from) if self.differs_from else (self.field,)
 
     def excludes(self, other: Condition) -> bool:
-        return self.field == other.field and not any(value in other.values for value in self.values)
+        """Says whether the two can never hold together."""
+        comparable = self.field == other.field and bool(self.values and other.values)
+        return comparable and not any(value in other.values for value in self.values)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +51,6 @@ class Rule:
     functions: tuple[Function, ...] = ()  # this way, and back
     among: Path = ()  # the list of a lookup, in the listed version
     inner: tuple[Rule, ...] = ()  # for the item that a lookup finds
-    parse: Parse | None = None
 
     @property
     def when(self) -> Condition | None:
@@ -69,26 +58,34 @@ class Rule:
 
     @property
     def moves_whole(self) -> bool:
-        """`within` is the rename of a list or a map that a path through it implies."""
         return self.action in ("rename", "within", "fallback")
 
     @property
     def is_one_way(self) -> bool:
-        return self.action in ("drop", "refuse")
+        return self.action in ONE_WAY
 
     @property
     def is_overlay(self) -> bool:
-        """An overlay acts on the result of the other rules."""
+        """An overlay acts on the result of the other rules, which are called plain."""
         return self.fills or self.is_one_way or self.action == "constant" or bool(self.conditions)
 
     @property
     def layer(self) -> tuple[int, bool]:
-        """Overlays act in this order: a condition lets one replace a value, or fill a gap, before others."""
-        return self.fills + (self.action == "default"), (self.when is None) == self.fills
+        """Overlays act in this order. One with a condition replaces a value last, or fills a gap first."""
+        if not self.fills:
+            return 0, self.when is not None
+        return 2 if self.action == "default" else 1, self.when is None
 
     @property
     def paths(self) -> list[Path]:
         return [*self.sources, *self.targets, *(path for test in self.conditions for path in test.paths)]
+
+    @property
+    def subject(self) -> Path:
+        """A one-way rule is about this field: the one that it drops, or the innermost that it tests."""
+        return (
+            self.sources[0] if self.sources else max(self.paths, key=lambda path: len(collections_in(path)))
+        )
 
     def inverse(self) -> Rule:
         return dataclasses.replace(
@@ -103,15 +100,29 @@ class Rule:
             inner=tuple(rule.inverse() for rule in self.inner),
         )
 
-    def collections(self) -> Iterator[Rule]:
-        """A rule through a list or a map implies that the collection on one side is that on the other."""
-        for source, target in zip(*map(collections_in, (self.sources[0], self.targets[0])), strict=True):
-            yield Rule(name=self.name, action="within", back="within", sources=(source,), targets=(target,))
+    def implied(self) -> list[Rule]:
+        """Returns a rule with the action `within` for each list or map on its way, which renames that."""
+        pairs = zip(collections_in(self.sources[0]), collections_in(self.targets[0]), strict=True)
+        return [
+            Rule(name=self.name, action="within", back="within", sources=(source,), targets=(target,))
+            for source, target in pairs
+        ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuleSet:
+    """These are one kind's rules: for each listed version, how its fields become those of the hub."""
+
+    place: str
+    group: str
+    kind: str
+    hub: str
+    versions: dict[str, list[Rule]]
 
 
 @dataclass(frozen=True)
 class Change:
-    """What a rule did at one place. It has no sources if it set a value, and no targets if it removed one."""
+    """A rule acted at one place. There are no sources if it set a value, and no targets if it removed one."""
 
     rule: Rule
     sources: tuple[Path, ...]

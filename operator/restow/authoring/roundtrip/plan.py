@@ -11,7 +11,6 @@ from restow.authoring.roundtrip.results import Results
 from restow.authoring.roundtrip.tester import Run
 from restow.authoring.roundtrip.trips import Tolerance, Traveller
 from restow.engine.job import Job
-from restow.files.parsing import parse_documents
 from restow.kube.crds import read_crd, resolve_names
 from restow.kube.webhook_access import reach
 from restow.model.allowances import Allowance, allowed_for
@@ -20,7 +19,8 @@ from restow.model.facts import BadInput, Fact, quoted
 from restow.model.outcome import Outcome
 from restow.model.reasons import Reason
 from restow.rules.conversion import Conversion
-from restow.rules.syntax import RULES_ANNOTATION, RuleSet, rules_for
+from restow.rules.rule import RuleSet
+from restow.rules.syntax import RULES_ANNOTATION, rules_for
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +47,7 @@ class Plan:
 
     def _rules_of(self, crd: Crd) -> RuleSet | None:
         from_file = self.rules.get((crd.group, crd.kind))
-        return rules_for(crd, from_file, parse_documents) if from_file or self.annotated else None
+        return rules_for(crd, from_file) if from_file or self.annotated else None
 
     @contextlib.asynccontextmanager
     async def _conversion(self, crd: Crd) -> AsyncIterator[tuple[Fact, Review]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from restow.model.facts import Fact, RestowError, quoted
 from restow.model.values import Json, dig, same
-from restow.rules import annotation
+from restow.rules.kept import annotation
 
 # Takes objects and the apiVersion that they should get. Gives the UID that was sent, and the reply.
 Review = Callable[[list[Json], str], Awaitable[tuple[str, Json]]]

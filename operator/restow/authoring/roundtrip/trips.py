@@ -11,8 +11,8 @@ from restow.model.paths import Path, Step, Wildcard, allowed
 from restow.model.schema.tree import ANYTHING, UNSPECIFIED, Schema, as_stored, mistyped, prune
 from restow.model.schema.validation import violations
 from restow.model.values import Json, differences, dig
-from restow.rules.annotation import KEPT_PREFIX
-from restow.rules.kept import kept_paths
+from restow.rules.kept.annotation import KEPT_PREFIX
+from restow.rules.kept.record import kept_paths
 
 Kind = Literal["lost", "changed", "mistyped", "invalid", "refused"]
 

@@ -3,12 +3,12 @@
 import contextlib
 from collections.abc import Iterable, Mapping, Sequence
 
-from restow.files.parsing import parse_documents
 from restow.model.crd import Crd
 from restow.model.facts import BadInput, Fact
 from restow.model.values import Json, dig
 from restow.rules.conversion import Conversion
-from restow.rules.syntax import RULES_ANNOTATION, RuleSet, rules_for
+from restow.rules.rule import RuleSet
+from restow.rules.syntax import RULES_ANNOTATION, rules_for
 
 
 class Catalog:
@@ -47,7 +47,7 @@ class Catalog:
         earlier = self.conversions[key].rules if key in self.conversions else None
         conversion, errors = None, []
         try:
-            if rules := rules_for(crd, self._from_files.get(key), parse_documents):
+            if rules := rules_for(crd, self._from_files.get(key)):
                 conversion = Conversion(crd, rules)
                 errors = conversion.errors
         except BadInput as error:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from restow.model.crd import Crd
 from restow.report.wording import words
 from restow.report.words import Words
-from restow.rules.syntax import RULES_ANNOTATION, RuleSet
+from restow.rules.rule import RuleSet
+from restow.rules.syntax import RULES_ANNOTATION
 
 
 def _no_such_crd(rules: RuleSet, files: Sequence[str]) -> tuple[str, str]:

@@ -6,16 +6,18 @@ from restow.report.wording import words
 from restow.report.words import Words
 
 _WANTED = {
+    **dict.fromkeys(("from", "to", "field", "differsFrom"), "be one path"),
     "by": "be a number above 0",
     "fallback": "be true or false",
     "filler": "be text without the separator. Quote it",
     "format": "be yaml or json",
     "in": "be the path of one list, with no [*] or .*",
     "is": "be a word, a number, true or false, or a list of those",
+    "rules": "be a list of rules. Begin each with a dash",
     "set": "be true or false",
     "values": "map each old value to a new one, like {small: Small}",
     "version": "be a version alone, like v1",
-    "versions": "map each version's name to its list of rules",
+    "versions": "map each version's name to its list of rules. Begin each with a dash",
 }
 
 
@@ -24,7 +26,8 @@ def _name(place: str, number: tuple[int, ...], version: str, action: str) -> str
 
 
 def _no_action(known: list[str], found: list[str]) -> str:
-    return f"a rule has exactly one of the keys {', '.join(known)}{', not ' * bool(found)}{', '.join(found)}."
+    instead = f", not {', '.join(found)}" if found else ""
+    return f"a rule has exactly one of the keys {', '.join(known)}{instead}."
 
 
 def _no_field(version: str, path: Path, depth: int, parent: Schema) -> str:
@@ -44,21 +47,18 @@ WORDS: Words = {
     "not-a-mapping": "expected a mapping with the keys {known:all}.",
     "unknown-key": "unknown key {key!r}. The keys are {known:all}.",
     "missing-key": "the key {key} is missing.",
-    "not-text": "{key} must be text that is not empty. Quote it.",
-    "bad-value": lambda key: f"{key} must {_WANTED[key]}.",
+    "bad-value": lambda key: f"{key} must {_WANTED.get(key, 'be text that is not empty. Quote it')}.",
     "not-a-name": "{name!r} cannot be the name of a group, a kind or a version.",
     "not-one-document": "{place} must hold one YAML document, with the keys hub and versions.",
     "kind-twice": "{place}: {kind} already has rules at {first}. Merge the two.",
     "two-hubs": "The hub is {first.hub} at {first.place} but {second.hub} in {second.place}. Choose one.",
     "hub-has-rules": "{hub} is the hub, which takes no rules. Remove it from versions.",
-    "not-a-list": "{place}: the rules of {version} must be a list. Begin each with a dash.",
     "too-many": "{place}: {version} has more than {most} rules, which is the limit.",
     "no-action": _no_action,
     "one-side": "give either to, for a field of the hub, or from, for one of this version.",
     "same-field": "from and to must be two fields.",
     "nested-lookup": "the rules of a lookup cannot hold another lookup.",
     "not-one-test": "give field, and exactly one of {known:all}.",
-    "not-one-path": "{key} must be one path.",
     "not-paths": "{key} must be a list of two or more paths, and at most {most}.",
     "long-path": "a path has at most {most} steps.",
     "one-item": "{path:path} names one item. Write [*], or use toList or toScalar.",

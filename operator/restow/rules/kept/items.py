@@ -1,4 +1,4 @@
-"""Recognising the items of a list again after a client has edited, moved, added or removed some."""
+"""Recognises the items of a list again after a client has edited, moved, added or removed some."""
 
 import zlib
 from collections import defaultdict
@@ -9,24 +9,10 @@ from restow.model.values import encode
 _MOST_COMPARISONS = 40_000
 
 
-def identities(items: list[Any], keys: list[str]) -> list[tuple[Any, ...]]:
-    """Returns one for each item, or none at all unless these keys tell the items apart."""
-    found = []
-    for item in items:
-        if not (own := identity(item, keys)):
-            return []
-        found.append(own)
-    return found if len(set(found)) == len(found) else []
-
-
 def identity(item: Any, keys: list[str]) -> tuple[Any, ...]:
-    """The result is empty if the item lacks a key."""
-    values: tuple[Any, ...] = ()
-    for key in keys if type(item) is dict else ():
-        if type(value := item.get(key)) is not str and type(value) is not int:
-            return ()
-        values += (value,)
-    return values
+    """Returns the item's values for these keys, or nothing if it lacks one."""
+    values = tuple(map(item.get, keys)) if type(item) is dict else ()
+    return values if {str, int}.issuperset(map(type, values)) else ()
 
 
 def fingerprint(item: Any) -> list[int]:

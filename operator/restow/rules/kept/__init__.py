@@ -1,0 +1,1 @@
+"""Keeps what a version cannot hold: a `record` of the values, in an `annotation` of the object."""

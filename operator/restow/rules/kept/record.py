@@ -1,0 +1,151 @@
+"""Records what a version loses on a trip to another and back, and restores that.
+
+The record is a tree in the terms of the version that owns the values, so it stays good when the rules
+or the hub change. docs/reference/rules.md specifies it.
+"""
+
+from collections.abc import Iterator, Set
+from typing import Any
+
+from restow.model.paths import Path, Wildcard
+from restow.model.schema.tree import ANYTHING, Schema, mistyped
+from restow.model.values import Json, dig, encode
+from restow.rules.kept import annotation
+from restow.rules.kept.items import fingerprint, identity, match_by_content
+from restow.rules.lifting import lowered
+from restow.rules.places import ABSENT
+from restow.rules.scalars import types_of
+
+_MOST_KEYS = 32
+_MOST_COMPARISONS = 400_000  # of list items, in one object
+
+
+def fields_of(value: Json, back: Json, defaulted: Json, schema: Schema) -> Json:
+    """Records what turns `back` into `value`. `defaulted` is `back` after the other version's defaults."""
+    fields = {}
+    for key in value | back | defaulted:
+        item, plain, filled = value.get(key, ABSENT), back.get(key, ABSENT), defaulted.get(key, ABSENT)
+        if not (item is plain is filled or item == plain == filled):
+            fields[key] = _node(item, plain, filled, schema.child(key) or ANYTHING)
+    return fields
+
+
+def _node(value: Any, back: Any, defaulted: Any, schema: Schema) -> Json:
+    if type(value) is type(defaulted) is dict:
+        if type(back) is dict:
+            return {"fields": fields_of(value, back, defaulted, schema)}
+        if back is ABSENT:
+            return {"fields": fields_of(value, {}, defaulted, schema), "create": True}
+    elif type(value) is type(back) is type(defaulted) is list and len(value) == len(back) == len(defaulted):
+        return _items_node(value, back, defaulted, schema)
+    node = {} if value is ABSENT else {"value": value}
+    if back is not ABSENT or defaulted is not ABSENT:
+        node["when"] = [_state(back)] if back == defaulted else [_state(back), _state(defaulted)]
+    return node
+
+
+def _items_node(value: list[Any], back: list[Any], defaulted: list[Any], schema: Schema) -> Json:
+    keys = schema.raw.get("x-kubernetes-list-map-keys") or ["name"]
+    names = [identity(item, keys) for item in back]
+    is_keyed = all(names) and len(set(names)) == len(names)
+    items = [
+        _node(item, back[index], defaulted[index], schema.items) | {"at": names[index] if is_keyed else index}
+        for index, item in enumerate(value)
+        if not item == back[index] == defaulted[index]
+    ]
+    return {"items": items, "keys": keys} if is_keyed else {"items": items, "sums": [*map(fingerprint, back)]}
+
+
+def _state(value: Any) -> list[Any]:
+    return [] if value is ABSENT else [value]
+
+
+def restored(obj: Json, record: Json, schema: Schema, scaffolds: Set[Schema]) -> Json | None:
+    """Adds what was kept, wherever the client has left alone what that came from. None if it is damaged."""
+    try:
+        return _Restoring(scaffolds).fields(obj, record["fields"], schema)
+    except (LookupError, TypeError, AttributeError):
+        return None
+
+
+class _Restoring:
+    """This restores one record. Users can edit it, so the work that it can cause is bounded."""
+
+    def __init__(self, scaffolds: Set[Schema]) -> None:
+        self._scaffolds = scaffolds
+        self._comparisons = _MOST_COMPARISONS
+
+    def fields(self, value: Json, fields: Json, schema: Schema) -> Json:
+        result = value.copy()
+        for key, node in fields.items():
+            result[key] = self._value(value.get(key, ABSENT), node, schema.child(key) or ANYTHING)
+            if result[key] is ABSENT:
+                del result[key]
+        return result
+
+    def _value(self, value: Any, node: Json, schema: Schema) -> Any:
+        if "fields" in node:
+            if type(value) is dict:
+                return self.fields(value, node["fields"], schema)
+            may_be_made = dict in types_of(schema) and (node.get("create") or schema in self._scaffolds)
+            if value is not ABSENT or not may_be_made:
+                return value  # a client removed the mapping, and what was in it goes too
+            fields = self.fields({}, node["fields"], schema)
+            return fields if fields or node.get("create") else ABSENT
+        if "items" in node:
+            return self._items(value, node, schema) if type(value) is list else value
+        kept = node.get("value", ABSENT)
+        if kept is not ABSENT and mistyped(kept, schema):
+            return value  # typed clients would fail on every list that holds this object
+        if "when" not in node:
+            return _merged(value, kept)
+        if encode(_state(value), sort_keys=True) in (encode(state, sort_keys=True) for state in node["when"]):
+            return kept
+        return _merged(value, kept) if [] in node["when"] else value
+
+    def _items(self, value: list[Any], node: Json, schema: Schema) -> list[Any]:
+        places: dict[Any, int]
+        if keys := node.get("keys"):
+            if len(keys) > _MOST_KEYS:
+                raise TypeError
+            places = {identity(value[index], keys): index for index in reversed(range(len(value)))}
+        else:
+            places, compared = match_by_content(node["sums"], value, self._comparisons)
+            self._comparisons -= compared
+        result = value.copy()
+        for item in node["items"]:
+            at: Any = tuple(item["at"]) if keys else item["at"]
+            index = places.pop(at, None)
+            if index is not None and (kept := self._value(value[index], item, schema.items)) is not ABSENT:
+                result[index] = kept
+        return result
+
+
+def _merged(value: Any, kept: Any) -> Any:
+    """Joins a kept value with what the client has set meanwhile, which wins, field by field."""
+    if value is ABSENT:
+        return kept
+    if type(value) is dict and type(kept) is dict:
+        return value | {key: _merged(value.get(key, ABSENT), item) for key, item in kept.items()}
+    return value
+
+
+def kept_paths(obj: Json, version: str) -> list[Path]:
+    """Returns the fields of `version` that only this converted object's annotation carries.
+
+    A value that has arrived in another spelling, or in part, is not among them.
+    """
+    record = annotation.decode(dig(obj, "metadata", "annotations", annotation.KEPT_PREFIX + version) or "")
+    try:
+        return list(dict.fromkeys(_kept_below(record or {}, ())))
+    except (TypeError, AttributeError):
+        return []
+
+
+def _kept_below(node: Json, path: Path) -> Iterator[Path]:
+    for key, below in node.get("fields", {}).items():
+        yield from _kept_below(below, (*path, key))
+    for item in node.get("items", ()):
+        yield from _kept_below(item, (*path, Wildcard.ITEM))
+    if "value" in node and any(state in ([], [[]], [{}]) for state in node.get("when", [[]])):
+        yield lowered(path)
