@@ -6,7 +6,7 @@ import threading
 import pytest
 import yaml
 
-from restow.kube.kuberc import allows
+from restow.kube.exec_plugin import allows
 from restow.sandbox.processes import reserve_port
 from tests.support.command import run_restow
 from tests.support.corpus import ROOT

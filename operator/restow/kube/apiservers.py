@@ -1,4 +1,4 @@
-"""How many API servers there are, and what time they keep, from the Lease that each renews.
+"""Tells how many API servers there are, and what time they keep, from the Lease that each renews.
 
 Their clocks, a proxy's and restow's may all differ. So a time is compared only with its own clock,
 or in a way that can only make restow wait longer.
@@ -26,7 +26,7 @@ _SILENT_SECONDS = 60  # a Lease outlives its server by an hour
 
 
 async def renewals(api: Api) -> dict[str, float]:
-    """By Lease, each on its own server's clock."""
+    """Returns when each server last renewed its Lease, by its own clock."""
     leases = objects(api, LEASES, namespace="kube-system", selectors=_IDENTITY)
     return {
         lease["metadata"]["name"]: parse_time(renewed)
@@ -45,12 +45,12 @@ async def _clocks(api: Api) -> list[float]:
 
 
 async def age_of(api: Api, stamp: float) -> float:
-    """At least how long ago an API server wrote `stamp`. Whichever it was, its own Lease is among them."""
+    """Returns the least time that has passed since an API server, whichever it was, wrote `stamp`."""
     return max(0, min(await _clocks(api), default=stamp) - stamp)
 
 
 async def servers_now(api: Api) -> float:
-    """`Api.now`, unless that is ahead of every API server, as a proxy's clock may be."""
+    """Returns `Api.now`, unless that is ahead of every API server, as a proxy's clock may be."""
     return min(api.now(), max(await _clocks(api), default=float("inf")) + RENEWAL_SECONDS)
 
 
@@ -62,7 +62,7 @@ class Attendance:
 
 
 class Roll:
-    """A server counts until restow has itself seen its Lease stand still."""
+    """Counts API servers. One counts until restow has itself seen its Lease stand still."""
 
     def __init__(self) -> None:
         self._still_since: dict[tuple[str, float], float] = {}
@@ -84,7 +84,7 @@ class Roll:
 
 
 async def count_servers(api: Api) -> int:
-    """Takes a minute if one has ended lately."""
+    """Counts the API servers, which takes a minute if one has ended lately."""
     roll = Roll()
     while (attendance := roll.call(await renewals(api), time.monotonic())).doubtful:  # noqa: ASYNC110
         await asyncio.sleep(RENEWAL_SECONDS / 2)

@@ -1,4 +1,4 @@
-"""Requests to the API server."""
+"""Sends requests to the API server, and tries them again while it is unavailable."""
 
 import contextlib
 import time
@@ -46,7 +46,10 @@ class Api:
         self._clock: tuple[float, float] | None = None  # a time, and when it was by our monotonic clock
 
     def now(self) -> float:
-        """The server's clock, read once. Two readings differ by the time that has passed here."""
+        """Returns the time by the server's clock, which is read once.
+
+        Two readings differ by the time that has passed here.
+        """
         if self._clock is None:
             return time.time()
         stamp, received = self._clock
@@ -56,12 +59,7 @@ class Api:
         self._clock = stamp, time.monotonic()
 
     async def get(
-        self,
-        path: str,
-        params: Params | None = None,
-        *,
-        accept: str = JSON,
-        patience: float | None = None,
+        self, path: str, params: Params | None = None, *, accept: str = JSON, patience: float | None = None
     ) -> Json:
         return await self._request("GET", path, params, None, {"Accept": accept}, patience)
 
@@ -78,7 +76,7 @@ class Api:
         accept: str = JSON,
         patience: float | None = None,
     ) -> Json:
-        """A merge patch, or a JSON patch if `body` is a list."""
+        """Sends a merge patch, or a JSON patch if `body` is a list."""
         kind = "json" if isinstance(body, list) else "merge"
         headers = {"Content-Type": f"application/{kind}-patch+json", "Accept": accept}
         return await self._request("PATCH", path, _write_params(dry_run), body, headers, patience)
@@ -93,19 +91,18 @@ class Api:
         dry_run: bool = False,
         strict: bool = True,
     ) -> Json:
-        """Server-side apply."""
+        """Sends a server-side apply."""
         params = {**_write_params(dry_run), "fieldManager": manager, "force": str(force).lower()}
         params["fieldValidation"] = "Strict" if strict else "Ignore"
         headers = {"Content-Type": "application/apply-patch+yaml"}
         return await self._request("PATCH", path, params, body, headers, None)
 
     async def read_at_most(self, path: str, params: Params, *, accept: str, max_bytes: float) -> bytearray:
-        """One try, given up as soon as the reply outgrows `max_bytes`."""
+        """Tries a GET once, and gives up as soon as the reply outgrows `max_bytes`."""
         body = bytearray()
         with self._connection_errors():
-            async with await self._send(
-                "GET", path, params, None, {"Accept": accept}, self._paging
-            ) as response:
+            response = await self._send("GET", path, params, None, {"Accept": accept}, self._paging)
+            async with response:
                 async for chunk in response.content.iter_any():
                     body += chunk
                     if len(body) > max_bytes:
@@ -114,7 +111,7 @@ class Api:
 
     @contextlib.asynccontextmanager
     async def lines(self, path: str, params: Params | None = None) -> AsyncIterator[AsyncIterator[bytes]]:
-        """One try at a reply that is read line by line: a watch, or metrics."""
+        """Tries a GET once, and yields its reply line by line: a watch, or metrics."""
 
         async def read(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
             with self._connection_errors():
@@ -128,7 +125,7 @@ class Api:
 
     @contextlib.asynccontextmanager
     async def reconnected(self) -> AsyncIterator["Api"]:
-        """A client on a new connection, which a load balancer may send to another API server."""
+        """Opens a client on a new connection, which a load balancer may send to another API server."""
         async with open_session(self.login) as session:
             yield Api(self.login, session, session)
 
@@ -180,9 +177,8 @@ class Api:
         if self._clock is None and (date := response.headers.get("Date")):
             self.set_clock(parsedate_to_datetime(date).timestamp())
         if response.status >= 300:
-            raise errors.error_from(
-                response.status, await response.read(), response.headers, f"{method} {path}"
-            )
+            body = await response.read()
+            raise errors.error_from(response.status, body, response.headers, f"{method} {path}")
         return response
 
     @contextlib.contextmanager
@@ -190,9 +186,8 @@ class Api:
         try:
             yield
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            raise errors.Unreachable(
-                Fact("kube.unreachable", server=self.login.server, cause=errors.cause_of(error))
-            ) from error
+            fact = Fact("kube.unreachable", server=self.login.server, cause=errors.cause_of(error))
+            raise errors.Unreachable(fact) from error
 
 
 def _write_params(dry_run: bool) -> Params:
@@ -201,7 +196,7 @@ def _write_params(dry_run: bool) -> Params:
 
 @contextlib.asynccontextmanager
 async def connect(target: Target) -> AsyncIterator[Api]:
-    """Fails at once when there is no cluster; later requests are more patient."""
+    """Logs in. It fails at once when there is no cluster; later requests are more patient."""
     login = Login(target)
     await login.start()
     async with open_session(login) as session, open_session(login) as paging:

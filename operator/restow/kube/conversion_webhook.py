@@ -1,10 +1,13 @@
-"""Calling a conversion webhook directly, as the API server would."""
+"""Calls a conversion webhook directly, as the API server would."""
 
+import asyncio
 import base64
 import contextlib
 import ssl
 import uuid
 from collections.abc import AsyncIterator
+from pathlib import Path
+from urllib.parse import urlsplit
 
 import aiohttp
 
@@ -19,7 +22,7 @@ _TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=5)  # the API server als
 
 
 class WebhookUnreachable(RestowError):
-    pass
+    """restow got no answer from the webhook, though the API server may get one."""
 
 
 class WebhookRefused(RestowError):
@@ -32,42 +35,41 @@ class WebhookRefused(RestowError):
 
 
 def webhook_url(config: Json) -> str:
-    """A Service's address resolves inside the cluster only."""
+    """Returns the address in a clientConfig. That of a Service resolves inside the cluster only."""
     if service := config.get("service"):
         host = f"{service['name']}.{service['namespace']}.svc"
         return f"https://{host}:{service.get('port', 443)}{service.get('path', '')}"
     return str(config["url"])
 
 
-def webhook_tls(config: Json) -> ssl.SSLContext:
+def webhook_tls(config: Json, server_name: str | None = None) -> ssl.SSLContext:
     try:
-        return client_tls(base64.b64decode(config.get("caBundle", "")))
+        return client_tls(base64.b64decode(config.get("caBundle", "")), server_name)
     except (ssl.SSLError, ValueError) as error:
         raise WebhookUnreachable(Fact("kube.bundle-empty", url=webhook_url(config))) from error
 
 
-def review_version_of(crd: Crd) -> str:
-    versions = dig(crd.spec, "conversion", "webhook", "conversionReviewVersions") or ["v1"]
-    return "v1" if "v1" in versions else "v1beta1"
-
-
 class WebhookClient:
-    def __init__(self, session: aiohttp.ClientSession, config: Json, review_version: str = "v1") -> None:
+    def __init__(
+        self, session: aiohttp.ClientSession, crd: Crd, config: Json, server_name: str | None
+    ) -> None:
         self.url = webhook_url(config)
         self._session = session
         self._config = config
-        self._review_version = review_version
+        self._server_name = server_name
+        understood = dig(crd.spec, "conversion", "webhook", "conversionReviewVersions") or ["v1"]
+        self._review_version = "v1" if "v1" in understood else "v1beta1"
         self._tls: ssl.SSLContext | None = None
 
     async def review(self, objects: list[Json], api_version: str) -> tuple[str, Json]:
-        """The UID that was sent, and the reply as it came."""
+        """Sends a ConversionReview, and returns its UID and the reply as it came."""
         uid = str(uuid.uuid4())
         review = {
             "apiVersion": f"apiextensions.k8s.io/{self._review_version}",
             "kind": "ConversionReview",
             "request": {"uid": uid, "desiredAPIVersion": api_version, "objects": objects},
         }
-        self._tls = self._tls or webhook_tls(self._config)
+        self._tls = self._tls or webhook_tls(self._config, self._server_name)
         try:
             async with self._session.post(
                 self.url,
@@ -106,10 +108,23 @@ class WebhookClient:
 
 
 @contextlib.asynccontextmanager
-async def webhook_of(crd: Crd) -> AsyncIterator[WebhookClient | None]:
-    """None under strategy None."""
-    if crd.webhook is None:
-        yield None
-        return
+async def reach(
+    crd: Crd, *, url: str | None = None, ca_file: Path | None = None, server_name: str | None = None
+) -> AsyncIterator[WebhookClient]:
+    """Opens a client of the CRD's webhook, or of the one at `url`, as through kubectl port-forward.
+
+    `server_name` is the name in its certificate.
+    """
+    own = crd.webhook or {}
+    config = {"url": url, "caBundle": own.get("caBundle") or ""} if url else dict(own)
+    if ca_file:
+        config["caBundle"] = base64.b64encode(await asyncio.to_thread(ca_file.read_bytes)).decode()
+    elif own.get("service") and own.get("caBundle"):
+        server_name = server_name or urlsplit(webhook_url(own)).hostname
     async with aiohttp.ClientSession() as session:
-        yield WebhookClient(session, crd.webhook, review_version_of(crd))
+        yield WebhookClient(session, crd, config, server_name)
+
+
+def webhook_of(crd: Crd) -> contextlib.AbstractAsyncContextManager[WebhookClient | None]:
+    """Opens a client of the CRD's webhook. It is None under strategy None."""
+    return contextlib.nullcontext() if crd.webhook is None else reach(crd)

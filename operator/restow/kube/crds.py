@@ -1,4 +1,4 @@
-"""Finding CRDs by the names that kubectl takes."""
+"""Finds CRDs by the names that kubectl takes."""
 
 import fnmatch
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -45,14 +45,14 @@ async def all_crds(api: Api) -> AsyncIterator[Crd]:
         yield Crd(raw)
 
 
+async def crd_names(api: Api) -> list[str]:
+    return [crd["metadata"]["name"] async for crd in objects(api, CRDS, metadata_only=True)]
+
+
 async def resolve_names(api: Api, names: Sequence[str]) -> list[str]:
-    """Full names for globs, and for plural, singular, kind and short names with or without their group."""
+    """Returns full names for globs, and for plurals, singulars, kinds and short names with any group."""
     found: list[str] = []
-    known = (
-        [crd["metadata"]["name"] async for crd in objects(api, CRDS, metadata_only=True)]
-        if any(map(is_glob, names))
-        else []
-    )
+    known = await crd_names(api) if any(map(is_glob, names)) else []
     for name in names:
         matches = fnmatch.filter(known, name.lower()) if is_glob(name) else [await _resolve(api, name)]
         if not matches:
@@ -67,14 +67,14 @@ def is_glob(name: str) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class Selection:
-    """The CRDs that a command was asked about."""
+    """These are the CRDs that a command was asked about."""
 
     names: Sequence[str] = ()
     in_files: Sequence[Crd] = ()
     every: bool = False
 
     async def resolve(self, api: Api, wanted: Callable[[Crd], object]) -> list[str]:
-        """`wanted` narrows --all. A CRD of the files that the cluster lacks is left out."""
+        """Returns their names, less those of the files that the cluster lacks. `wanted` narrows --all."""
         found = await resolve_names(api, self.names)
         found += [crd.name for crd in self.in_files if await find_crd(api, crd.name)]
         if self.every:

@@ -1,4 +1,4 @@
-"""What the API server says that it serves."""
+"""Asks the API server what it serves."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from restow.model.values import Json
 
 
 async def served_storage_hash(api: Api, crd: Crd, version: str) -> str | None:
-    """The storage hash that discovery shows under `version`, or None if it does not list the CRD there."""
+    """Returns the storage hash that discovery shows under `version`, if it lists the CRD there."""
     try:
         listing = await api.get(group_path(crd.group, version))
     except (errors.NotServed, errors.NotFound):
@@ -21,7 +21,7 @@ async def served_storage_hash(api: Api, crd: Crd, version: str) -> str | None:
 
 
 async def optional_objects(api: Api, group: str, plural: str) -> list[Json]:
-    """All objects of a small resource that only some clusters serve, at whichever version they do."""
+    """Lists a small resource that only some clusters serve, at whichever version they do."""
     try:
         versions = (await api.get(group_path(group)))["versions"]
     except (errors.NotServed, errors.NotFound):
@@ -36,7 +36,7 @@ async def optional_objects(api: Api, group: str, plural: str) -> list[Json]:
 
 @dataclass(frozen=True)
 class Served:
-    """A resource as discovery lists it."""
+    """This is a resource as discovery lists it."""
 
     resource: Resource
     verbs: frozenset[str]
@@ -53,43 +53,46 @@ class Served:
 
     @property
     def is_twin(self) -> bool:
-        """Whether it only shows the objects of another resource."""
+        """Says whether it only shows the objects of another resource."""
         return self.name == "events.events.k8s.io"
 
 
 def full_name(resource: Resource) -> str:
-    """As kubectl and an encryption configuration write it."""
+    """Names a resource as kubectl and an encryption configuration do."""
     return f"{resource.plural}.{resource.group}".removesuffix(".")
 
 
+async def api_versions(api: Api) -> dict[str, list[Json] | None]:
+    """Returns the resources of each API version, or None if it did not answer. Preferred ones come first."""
+    groups = (await api.get("/apis"))["groups"]
+    found: dict[str, list[Json] | None] = {}
+    for name in ("v1", *(item["groupVersion"] for group in groups for item in group["versions"])):
+        group, _, version = name.rpartition("/")
+        try:
+            found[name] = (await api.get(group_path(group, version), patience=2))["resources"]
+        except (errors.NotServed, errors.NotFound):
+            continue
+        except (errors.Unavailable, errors.MissingPermission):
+            found[name] = None
+    return found
+
+
 async def served_resources(api: Api) -> tuple[list[Served], list[str]]:
-    """Every resource, in kubectl's order of preference, and the API versions that did not answer.
+    """Returns every resource, in kubectl's order of preference, and the API versions that did not answer.
 
     Each comes in its storage version where that is served: reading it there converts nothing,
     and is no traffic on a version that is on its way out.
     """
-    groups = (await api.get("/apis"))["groups"]
-    versions = [
-        ("", "v1"),
-        *((group["name"], item["version"]) for group in groups for item in group["versions"]),
-    ]
+    listings = await api_versions(api)
     chosen: dict[tuple[str, str], Served] = {}
-    silent = []
-    for group, version in versions:  # the most preferred version of a group comes first
-        try:
-            listing = await api.get(group_path(group, version), patience=2)
-        except (errors.NotServed, errors.NotFound):
-            continue
-        except errors.Unavailable:
-            silent.append(f"{group}/{version}")
-            continue
-        for item in listing["resources"]:
-            key, stored_here = (group, item["name"]), storage_hash(group, version, item["kind"])
-            if "/" not in item["name"] and (
-                key not in chosen or item.get("storageVersionHash") == stored_here
-            ):
-                chosen[key] = _served(Resource(group, version, item["name"]), item)
-    return list(chosen.values()), silent
+    for name, items in listings.items():
+        group, _, version = name.rpartition("/")
+        for item in items or ():
+            plural = item["name"]
+            stored_here = item.get("storageVersionHash") == storage_hash(group, version, item["kind"])
+            if "/" not in plural and (stored_here or (group, plural) not in chosen):
+                chosen[group, plural] = _served(Resource(group, version, plural), item)
+    return list(chosen.values()), [name for name, items in listings.items() if items is None]
 
 
 def _served(resource: Resource, item: Json) -> Served:
@@ -99,7 +102,7 @@ def _served(resource: Resource, item: Json) -> Served:
 
 
 async def collectable_resources(api: Api) -> tuple[list[Resource], list[str]]:
-    """Every resource that the garbage collector looks after, and the API versions that did not answer."""
+    """Returns the resources that the garbage collector looks after, and the versions that did not answer."""
     served, silent = await served_resources(api)
     verbs = {"list", "watch", "delete"}
     return [item.resource for item in served if verbs <= item.verbs and not item.is_event], silent

@@ -1,4 +1,4 @@
-"""What can go wrong with a request, sorted by what the caller should do about it.
+"""Sorts what can go wrong with a request by what the caller should do about it.
 
 The server's own words can quote an object's values: pass `ApiError.message` through
 `model.redaction` before it is shown. An error's `fact` is always safe to show.
@@ -14,11 +14,11 @@ MOST_UNDECRYPTABLE = 100  # so many are named
 
 
 class KubeError(RestowError):
-    pass
+    """A request has failed."""
 
 
 class NoCluster(KubeError):
-    """No kubeconfig, or no way to log in with it."""
+    """There is no kubeconfig, or no way to log in with it."""
 
 
 class Unreachable(NoCluster):
@@ -75,7 +75,7 @@ class NotServed(ApiError):
 
 
 class Conflict(ApiError):
-    pass
+    """The object has changed since it was read, exists already, or has another owner of a field."""
 
 
 class Expired(ApiError):
@@ -87,11 +87,11 @@ class Refused(ApiError):
 
 
 class Unavailable(ApiError):
-    """Worth another try."""
+    """The server has failed, and the request is worth another try."""
 
 
 class Throttled(Unavailable):
-    pass
+    """The server has too many requests."""
 
 
 class EtcdUnavailable(Unavailable):
@@ -151,7 +151,7 @@ _STORAGE = re.compile(r"etcdserver: |rpc error: code = |failed to (en|de)crypt")
 
 
 def cause_of(error: Exception) -> Fact:
-    """Why a connection failed, in its library's words. A timeout has none."""
+    """Says why a connection failed, in its library's words. A timeout has none."""
     return quoted(str(error)) if str(error) else Fact("kube.timed-out")
 
 
@@ -162,9 +162,8 @@ def error_from(code: int, body: bytes, headers: Mapping[str, str], request: str)
         status = None
     if not isinstance(status, dict):
         status = {}
-    if status.get("reason") == "StorageReadError" and (
-        cause := dig(status, "details", "causes", 0, "message")
-    ):
+    cause = dig(status, "details", "causes", 0, "message")
+    if cause and status.get("reason") == "StorageReadError":
         status |= {"message": cause, "details": {}}  # its own message says only that a read failed
     retry_after = headers.get("Retry-After", "")
     return _kind(code, status)(code, status, request, float(retry_after) if retry_after.isdecimal() else 0)
@@ -184,7 +183,9 @@ def _kind(code: int, status: Json) -> type[ApiError]:
         return Stranded
     if code == 404:
         kind = dig(status, "details", "kind")
-        return NotServed if not kind else NamespaceMissing if kind == "namespaces" else NotFound
+        if not kind:
+            return NotServed
+        return NamespaceMissing if kind == "namespaces" else NotFound
     if code == 403 and _RBAC.search(message):
         return MissingPermission
     if code >= 500 and not _TOO_LARGE.search(message):

@@ -1,4 +1,4 @@
-"""Events about cluster-scoped objects."""
+"""Records Events about cluster-scoped objects."""
 
 import uuid
 

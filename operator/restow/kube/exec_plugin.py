@@ -1,14 +1,16 @@
-"""Running a credential plugin as kubectl does."""
+"""Runs a credential plugin as kubectl does, if the user's kuberc allows it."""
 
 import asyncio
 import base64
 import contextlib
 import os
 import shutil
+from pathlib import Path
+
+import yaml
 
 from restow.kube.errors import NoCluster
 from restow.kube.kubeconfig import Entry, Unusable, pem_of
-from restow.kube.kuberc import require_allowed
 from restow.model.facts import Fact
 from restow.model.values import Json, decode, dig, encode
 
@@ -17,12 +19,12 @@ _SHARED = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url",
 
 
 async def run_plugin(entry: Entry, *, may_prompt: bool) -> Json:
-    """The `status` of its ExecCredential: a token, a certificate with its key, or both."""
+    """Returns the `status` of its ExecCredential: a token, a certificate with its key, or both."""
     plugin = entry.user["exec"]
     command, api_version = plugin.get("command"), plugin.get("apiVersion")
     if not command or api_version not in (f"{_GROUP}/v1", f"{_GROUP}/v1beta1"):
         raise Unusable(Fact("kube.plugin-incomplete", group=_GROUP))
-    await asyncio.to_thread(require_allowed, command)
+    await asyncio.to_thread(_require_allowed, command)
     interactive = plugin.get("interactiveMode") != "Never" and may_prompt and os.isatty(0)
     if plugin.get("interactiveMode") == "Always" and not interactive:
         raise NoCluster(Fact("kube.plugin-needs-terminal", command=command))
@@ -42,6 +44,35 @@ async def run_plugin(entry: Entry, *, may_prompt: bool) -> Json:
     if not (token or certificate) or bool(certificate) != bool(key):
         raise NoCluster(Fact("kube.plugin-gave-nothing", command=command))
     return status
+
+
+def _require_allowed(command: str) -> None:
+    name = os.environ.get("KUBERC") or "~/.kube/kuberc"
+    file = Path(name).expanduser()
+    if name == "off" or os.environ.get("KUBECTL_KUBERC", "").lower() == "false" or not file.exists():
+        return
+    try:
+        documents = list(yaml.load_all(file.read_bytes(), yaml.CSafeLoader))
+    except (OSError, ValueError, yaml.YAMLError):
+        raise NoCluster(Fact("kube.kuberc-unreadable", file=name, command=command)) from None
+    preferences: Json = next((item for item in documents if dig(item, "kind") == "Preference"), {})
+    if not allows(preferences, command):
+        policy = preferences.get("credentialPluginPolicy")
+        raise NoCluster(Fact("kube.plugin-denied", file=name, command=command, policy=policy))
+
+
+def allows(preferences: Json, command: str) -> bool:
+    """Says whether a kuberc lets the plugin run. A policy that is not understood allows nothing."""
+    policy, entries = preferences.get("credentialPluginPolicy"), preferences.get("credentialPluginAllowlist")
+    if policy != "Allowlist" or not isinstance(entries, list):
+        return policy in (None, "", "AllowAll") and not entries
+    # kubectl 1.35 calls the key `name`, and later ones `command`.
+    names = (dig(entry, "command") or dig(entry, "name") for entry in entries)
+    return any(_found(name) == _found(command) for name in names if isinstance(name, str))
+
+
+def _found(command: str) -> str:
+    return os.path.normpath(shutil.which(command) or command)
 
 
 async def _output(plugin: Json, request: str, interactive: bool) -> bytes:

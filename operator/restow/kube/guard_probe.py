@@ -8,7 +8,7 @@ from restow.model.values import dig
 
 
 async def guard_answers(api: Api) -> bool | None:
-    """None if no guard is installed, or if the user lacks the rights to tell."""
+    """Sends the guard a probe. Returns None if no guard is installed, or the user may not tell."""
     try:
         found = await api.get(CONFIGURATIONS.path(), {"fieldSelector": f"metadata.name={NAME}"})
         if not found["items"]:

@@ -1,15 +1,17 @@
-"""The cluster and the user that kubectl would take from a kubeconfig. No error here quotes a value."""
+"""Reads the cluster and the user that kubectl would take from a kubeconfig. No error here quotes a value."""
 
 import base64
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 
 from restow.model.facts import Fact, RestowError
 from restow.model.values import Json
+
+T = TypeVar("T")
 
 _TYPES: dict[str, type] = {
     **dict.fromkeys(("insecure-skip-tls-verify", "disable-compression"), bool),
@@ -45,7 +47,7 @@ class Unusable(RestowError):
 
 @dataclass(frozen=True)
 class Entry:
-    """One context. Paths are absolute, empty values are left out, and the user has one way to log in."""
+    """This is one context. Its paths are absolute, no value is empty, and the user has one way to log in."""
 
     context: str
     cluster: Json = field(repr=False)
@@ -86,12 +88,14 @@ class Kubeconfig:
         if name not in self._named[kind]:
             raise Unusable(Fact("kube.no-entry", kind=kind, name=name))
         raw, folder = self._named[kind][name]
-        if not isinstance(raw, dict):
-            raise Unusable(Fact("kube.entry-no-mapping", kind=kind, name=name))
-        body = {key: value for key, value in raw.items() if value and key in _TYPES}
-        for key, value in body.items():
-            if not isinstance(value, _TYPES[key]):
-                raise Unusable(Fact("kube.entry-mistyped", key=key, kind=kind, name=name, wanted=_TYPES[key]))
+        where = f"{kind}s[{name!r}].{kind}"
+        body: Json = {
+            key: _typed(value, _TYPES[key], f"{where}.{key}")
+            for key, value in _typed(raw, dict, where).items()
+            if value and key in _TYPES
+        }
+        for key, values in body.get("as-user-extra", {}).items():
+            _typed(values, list, f"{where}.as-user-extra[{key!r}]")
         for one, other in _RIVALS:
             if one in body and other in body:
                 raise Unusable(Fact("kube.entry-has-both", kind=kind, name=name, keys=(one, other)))
@@ -102,7 +106,7 @@ class Kubeconfig:
 
 
 def pem_of(body: Json, key: str) -> bytes:
-    """From the file that `key` names or from its inline twin, and empty if there is neither."""
+    """Reads the file that `key` names, or its inline twin. With neither, the result is empty."""
     if key not in body:
         return base64.b64decode("".join(body.get(f"{key}-data", "").split()), validate=True)
     if not (content := Path(body[key]).read_bytes()):
@@ -111,6 +115,7 @@ def pem_of(body: Json, key: str) -> bytes:
 
 
 def _credentials(user: Json) -> list[str]:
+    """Returns the keys by which kubectl would log this user in."""
     way = next((keys for keys in _WAYS if user.keys() & keys), ())
     if user.keys().isdisjoint(_CERTIFICATE):
         return list(way)
@@ -121,25 +126,26 @@ def _credentials(user: Json) -> list[str]:
 
 def _parse(file: Path) -> Json:
     try:
-        document = next(yaml.load_all(file.read_bytes(), yaml.CSafeLoader), None) or {}
+        document = next(yaml.load_all(file.read_bytes(), yaml.CSafeLoader), None)
     except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         raise Unusable(Fact("kube.no-yaml", file=file.name, line=mark and mark.line + 1)) from None
-    if not isinstance(document, dict):
-        raise Unusable(Fact("kube.no-mapping", file=file.name))
-    return document
+    return _typed(document, dict, file.name)
 
 
 def _by_name(document: Json, kind: str) -> Json:
-    items = document.get(f"{kind}s") or []
-    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-        raise Unusable(Fact("kube.entries-no-list", kind=kind))
     bodies: Json = {}
-    for item in items:
-        name = item.get("name") or ""
-        if not isinstance(name, str):
-            raise Unusable(Fact("kube.name-no-string", kind=kind))
+    for index, item in enumerate(_typed(document.get(f"{kind}s"), list, f"{kind}s")):
+        entry = _typed(item, dict, f"{kind}s[{index}]")
+        name = _typed(entry.get("name"), str, f"{kind}s[{index}].name")
         if name in bodies:
             raise Unusable(Fact("kube.entry-twice", kind=kind, name=name))
-        bodies[name] = item.get(kind) or {}
+        bodies[name] = entry.get(kind)
     return bodies
+
+
+def _typed(value: Any, wanted: type[T], path: str) -> T:
+    """Refuses a value of another type. One that is missing becomes an empty one."""
+    if value and not isinstance(value, wanted):
+        raise Unusable(Fact("kube.mistyped", path=path, wanted=wanted))
+    return value or wanted()

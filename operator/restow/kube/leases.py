@@ -1,4 +1,4 @@
-"""Leader election on a Lease. Only the time that passes here counts, so clocks need not agree."""
+"""Elects a leader by a Lease. Only the time that passes here counts, so clocks need not agree."""
 
 import asyncio
 import contextlib
@@ -37,10 +37,8 @@ class Lease:
                 lapsed = time.monotonic() - since > spec.get("leaseDurationSeconds", self._duration)
                 if lapsed or spec.get("holderIdentity", "") in ("", self._identity):
                     transitions = spec.get("leaseTransitions", -1) + 1
-                    ours = await self._claim(
-                        lease, {"acquireTime": self._now(), "leaseTransitions": transitions}
-                    )
-                    return self._set_clock(ours)
+                    term = {"acquireTime": self._now(), "leaseTransitions": transitions}
+                    return self._set_clock(await self._claim(lease, term))
             await asyncio.sleep(min(_LONGEST_POLL_SECONDS, self._duration / 5))
 
     async def keep(self) -> None:
@@ -85,7 +83,7 @@ class Lease:
         return claimed
 
     def _set_clock(self, claimed: Json) -> None:
-        """The API server stamped that write itself. A Date header may be a proxy's, and wrong."""
+        """Takes the time from the stamp on that write, as a Date header may be a proxy's, and wrong."""
         for entry in entries_of(claimed):
             if entry.get("manager") == MANAGER and "time" in entry:
                 self._api.set_clock(parse_time(entry["time"]))

@@ -1,4 +1,4 @@
-"""Credentials from a kubeconfig or a service account, kept fresh."""
+"""Takes credentials from a kubeconfig or a service account, and keeps them fresh."""
 
 import asyncio
 import base64
@@ -29,7 +29,7 @@ _REREAD_SECONDS = 60  # token files are rotated in place
 
 @dataclass(frozen=True, kw_only=True)
 class Target:
-    """kubectl's flags for choosing a cluster and a user."""
+    """These are kubectl's flags for choosing a cluster and a user."""
 
     kubeconfig: str | None = None
     context: str | None = None
@@ -43,7 +43,7 @@ class Target:
 
 
 def context_names(target: Target) -> list[str]:
-    """Sorted, and never empty. It logs in nowhere."""
+    """Returns the kubeconfig's contexts, sorted and at least one. It logs in nowhere."""
     with _explained(target.paths):
         if not (names := _kubeconfig(target).contexts):
             raise Unusable(Fact("kube.no-contexts"))
@@ -51,6 +51,8 @@ def context_names(target: Target) -> list[str]:
 
 
 class Login:
+    """Holds the address of one cluster and the credentials for it, once it has been started."""
+
     context: str
     server: str
     proxy: str | None
@@ -81,7 +83,7 @@ class Login:
         return time.time() >= self._good_until
 
     async def refresh(self, used: list[tuple[str, str]]) -> None:
-        """Load the credentials again, once for all the requests that were sent with `used`."""
+        """Loads the credentials again, once for all the requests that were sent with `used`."""
         async with self._lock:
             if used is self.headers:
                 await self._load()
@@ -114,7 +116,10 @@ class Login:
 
 @contextlib.contextmanager
 def _explained(file: str | None, context: str = "") -> Iterator[None]:
-    """No cause is chained, and only errors that name a key or a file are quoted: others may hold a secret."""
+    """Makes any error a NoCluster. It quotes only those that name a key or a file, and chains none.
+
+    The others may hold a secret.
+    """
     try:
         yield
     except (Unusable, OSError, ValueError, TypeError, KeyError, AttributeError) as error:
@@ -137,9 +142,9 @@ def _kubeconfig(target: Target) -> Kubeconfig:
 
 
 def _choose_entry(target: Target) -> Entry | None:
-    if "KUBERNETES_SERVICE_HOST" in os.environ and not (
-        target.kubeconfig or target.context or _files(target)
-    ):
+    """Returns None in a pod that was given no kubeconfig."""
+    in_pod = "KUBERNETES_SERVICE_HOST" in os.environ
+    if in_pod and not (target.kubeconfig or target.context or _files(target)):
         return None
     kubeconfig = _kubeconfig(target)
     if not (context := target.context or kubeconfig.current_context):
@@ -176,8 +181,11 @@ def _proxy(text: str | None) -> str | None:
 def _authorization(user: Json, plugin: Json) -> str | None:
     token = plugin.get("token") or user.get("token")
     if file := user.get("tokenFile"):  # it wins, and `token` stands in while it cannot be read
-        with contextlib.suppress(*([OSError] if token else [])):
+        try:
             token = Path(file).read_text().strip() or token
+        except OSError:
+            if not token:
+                raise
         if not token:
             raise Unusable(Fact("kube.file-empty", file=file))
     if provider := user.get("auth-provider"):
@@ -188,7 +196,7 @@ def _authorization(user: Json, plugin: Json) -> str | None:
 
 
 def _id_token(provider: Json) -> str:
-    """Never renewed here: that would spend a refresh token which kubectl still needs."""
+    """Returns the token while it is current. Renewing it would spend a refresh token that kubectl needs."""
     if provider.get("name") != "oidc":
         raise NoCluster(Fact("kube.provider-gone", name=provider.get("name")))
     token = str(dig(provider, "config", "id-token") or "")
@@ -199,14 +207,12 @@ def _id_token(provider: Json) -> str:
 
 
 def _impersonation(user: Json, target: Target) -> list[tuple[str, str]]:
-    """A flag replaces only its own key of the kubeconfig."""
+    """Returns the headers that impersonate a user. A flag replaces only its own key of the kubeconfig."""
     headers = [("Impersonate-Group", group) for group in target.as_groups or user.get("as-groups", ())]
     if uid := user.get("as-uid"):
         headers.append(("Impersonate-Uid", uid))
     for key, values in user.get("as-user-extra", {}).items():
-        if not isinstance(values, list):
-            raise Unusable(Fact("kube.bad-extra"))
-        headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
+        headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values or ()]
     if name := target.as_user or user.get("as"):
         return [*headers, ("Impersonate-User", name)]
     if headers:

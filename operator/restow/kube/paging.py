@@ -65,7 +65,7 @@ class Pager:
         )
 
     async def same_page(self, page: Page, view: Resource) -> list[Json]:
-        """A page's objects through another version, or none if that fails. It saves a read for each."""
+        """Reads a page's objects through another version, or none if that fails."""
         try:
             return (await self._fetch(view, page.start, len(page.items))).items if page.items else []
         except (errors.ApiError, errors.TooLarge, errors.Unreachable):
@@ -137,7 +137,7 @@ async def objects(
     namespace: str | None = None,
     selectors: Params | None = None,
 ) -> AsyncIterator[Json]:
-    """Every object, with one page in memory at a time."""
+    """Yields every object, with one page in memory at a time."""
     pager = Pager(api, [resource], metadata_only=metadata_only, namespace=namespace, selectors=selectors)
     token = ""
     while True:

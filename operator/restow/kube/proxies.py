@@ -1,4 +1,4 @@
-"""Which proxy leads to a server, by Go's rules. Python's differ in nearly every form of NO_PROXY."""
+"""Chooses the proxy for a server by Go's rules. Python's differ in nearly every form of NO_PROXY."""
 
 import ipaddress
 from collections.abc import Mapping

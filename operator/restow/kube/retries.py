@@ -1,4 +1,4 @@
-"""How long to keep trying."""
+"""Tries a call again, for a limited time."""
 
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -15,13 +15,13 @@ _BACKOFF = tenacity.wait_random_exponential(multiplier=0.1, min=0.05, max=4)
 
 
 def backoff(state: tenacity.RetryCallState) -> float:
-    """Exponential with jitter, and never sooner than the server's Retry-After."""
+    """Returns a wait that grows, with jitter, and is never shorter than the server's Retry-After."""
     error = state.outcome.exception() if state.outcome else None
     return max(_BACKOFF(state), error.retry_after if isinstance(error, ApiError) else 0)
 
 
 def logged(write: Callable[..., None], message: str) -> Callable[[tenacity.RetryCallState], None]:
-    """For `before_sleep`: one log line for each failure, with its error."""
+    """Returns a `before_retry` that logs each failure with its error."""
     return lambda state: write(message, error=state.outcome and state.outcome.exception())
 
 

@@ -1,4 +1,4 @@
-"""A role that names each resource, for clusters that allow no wildcard."""
+"""Builds a role that names each resource, for clusters that allow no wildcard."""
 
 import hashlib
 import re
@@ -47,7 +47,7 @@ def migration_rules(crds: Collection[str]) -> list[Json]:
 
 
 def read_only_rules(crds: Collection[str]) -> list[Json]:
-    """What `status` and `check` read. A dry run needs the right to write, and Helm's records are Secrets."""
+    """Allows what `status` and `check` read, but for dry runs, which write, and Helm's Secrets."""
     admission = ("admissionpolicies", "admissionpolicybindings", "webhookconfigurations")
     return [
         *_by_group(map(_plural_and_group, crds), *_READ),
@@ -65,7 +65,7 @@ def read_only_rules(crds: Collection[str]) -> list[Json]:
 
 
 def check_rules(collectable: Iterable[Resource]) -> list[Json]:
-    """What the retirement checks read."""
+    """Allows what the retirement checks read."""
     lists = _by_group(((resource.plural, resource.group) for resource in collectable), "list")
     return [*lists, _rule("", ["configmaps", "secrets"], "get"), *_traffic_rules()]
 
@@ -76,7 +76,7 @@ def _traffic_rules() -> list[Json]:
 
 
 def role_name(crds: Collection[str], stem: str = "restow") -> str:
-    """Its own for each set of CRDs, so that applying one role never takes another's rights away."""
+    """Gives each set of CRDs its own name, so that applying one role never takes another's rights away."""
     if not crds:
         return stem
     first, *others = sorted(crds)

@@ -1,4 +1,4 @@
-"""An HTTP session that is logged in. Kopf and restow's own client each get one."""
+"""Opens an HTTP session that is logged in. Kopf and restow's own client each get one."""
 
 import aiohttp
 from aiohttp_socks import ProxyConnectionError, ProxyConnector, ProxyError, ProxyTimeoutError
@@ -50,7 +50,7 @@ def _sign(request: aiohttp.ClientRequest, login: Login) -> list[tuple[str, str]]
 async def _discreet_errors(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
-    """aiohttp's errors carry the request's headers and the proxy's password, and Kopf logs their repr."""
+    """Replaces errors that carry the request's headers or the proxy's password, as Kopf logs their repr."""
     try:
         return await send(request)
     except aiohttp.ClientHttpProxyError as error:

@@ -1,4 +1,4 @@
-"""Choosing among the resources in the cluster's etcd, built-in or custom, by the names that kubectl takes."""
+"""Chooses among the resources in the cluster's etcd, built-in or custom, by the names that kubectl takes."""
 
 import fnmatch
 import re
@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from restow.kube import errors
 from restow.kube.client import Api
-from restow.kube.crds import find_crd
+from restow.kube.crds import crd_names, find_crd
 from restow.kube.discovery import Served, full_name, served_resources
 from restow.kube.paging import objects
 from restow.model.crd import Crd
 from restow.model.facts import BadInput, Fact, kubectl
-from restow.model.resources import CRDS, Resource
+from restow.model.resources import Resource
 from restow.model.values import dig
 
 _API_SERVICES = Resource("apiregistration.k8s.io", "v1", "apiservices")
@@ -28,7 +28,7 @@ class Choice:
 
 
 async def choose_resources(api: Api, names: Sequence[str]) -> Choice:
-    """With no name, all that this etcd holds."""
+    """Finds the resources of these names, or with no name all that this etcd holds."""
     served, silent = await served_resources(api)
     known = [item for item in served if {"list", "patch"} <= item.verbs]
     if names:
@@ -39,8 +39,7 @@ async def choose_resources(api: Api, names: Sequence[str]) -> Choice:
             elsewhere = []
         return Choice(chosen=list(dict.fromkeys(found)), known=known, elsewhere=elsewhere, unseen=[])
     elsewhere = await _aggregated_groups(api)
-    crds = {crd["metadata"]["name"] async for crd in objects(api, CRDS, metadata_only=True)}
-    unseen = sorted(crds - {item.name for item in known})
+    unseen = sorted({*await crd_names(api)} - {item.name for item in known})
     unseen += [version for version in silent if version.partition("/")[0] not in elsewhere]
     chosen = [item for item in known if item.resource.group not in elsewhere and not item.is_twin]
     return Choice(chosen=chosen, known=known, elsewhere=elsewhere, unseen=unseen)
@@ -63,11 +62,10 @@ def _named(name: str, served: list[Served], stored: list[Served]) -> list[Served
         if match not in stored:
             raise BadInput(Fact("kube.not-stored", name=match.name))
         return [match]
-    if several := [
-        item for item in stored if wanted in item.categories or fnmatch.fnmatch(item.name, wanted)
-    ]:
-        return several
-    raise BadInput(Fact("kube.no-resource", name=name), kubectl("api-resources"))
+    several = [item for item in stored if wanted in item.categories or fnmatch.fnmatch(item.name, wanted)]
+    if not several:
+        raise BadInput(Fact("kube.no-resource", name=name), kubectl("api-resources"))
+    return several
 
 
 async def defining_crd(api: Api, resource: Resource) -> Crd | None:

@@ -1,4 +1,4 @@
-"""Concurrent requests whose first failure is raised as itself."""
+"""Runs requests side by side, and raises their first failure as itself."""
 
 import asyncio
 import contextlib

@@ -1,4 +1,4 @@
-"""Trusting a server's certificate as Go does, and so as kubectl and the API server do."""
+"""Trusts a server's certificate as Go does, and so as kubectl and the API server do."""
 
 import ssl
 from typing import Any

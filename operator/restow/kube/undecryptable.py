@@ -1,4 +1,4 @@
-"""This finds the objects that are under an encryption key which the API server no longer has.
+"""Finds the objects that are under an encryption key which the API server no longer has.
 
 A list fails at the first such object, and names its key in etcd. The next list begins just after that key.
 """
@@ -20,7 +20,8 @@ async def undecryptable_objects(api: Api, resource: Resource) -> list[str]:
     names: list[str] = []
     with contextlib.suppress(errors.KubeError):
         listed = (await api.get(resource.path().rpartition("/")[0], patience=0))["resources"]
-        parts = 1 + any(item["name"] == resource.plural and item["namespaced"] for item in listed)
+        namespaced = any(item["name"] == resource.plural and item["namespaced"] for item in listed)
+        parts = 2 if namespaced else 1  # of a key in etcd, that name the object
         token = ""
         while len(names) < errors.MOST_UNDECRYPTABLE:
             try:

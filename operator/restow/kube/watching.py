@@ -1,4 +1,4 @@
-"""Watching a resource, through cut connections and expired revisions."""
+"""Watches a resource, through cut connections and expired revisions."""
 
 import asyncio
 import contextlib
@@ -29,7 +29,7 @@ async def watch(
     namespace: str | None = None,
     revision: str = "",
 ) -> None:
-    """Call `seen` with each new state of an object, or None for a deletion. Never returns.
+    """Calls `seen` with each new state of an object, or None for a deletion. Never returns.
 
     Each round begins with `catch_up`, which takes the revision reached and gives the one to watch from.
     After a failure it gets none, and must list. `retry` runs a round, and decides which errors end the watch.
@@ -72,11 +72,11 @@ async def follow(
     connected: Callable[[bool], None] = lambda _: None,
     namespace: str | None = None,
 ) -> None:
-    """Call `seen` with each state of one object, or None while it is missing. Never returns."""
+    """Calls `seen` with each state of one object, or None while it is missing. Never returns."""
     selector = {"fieldSelector": f"metadata.name={name}"}
 
     async def read(_: str) -> str:
-        """In every round, so that a change between two watches is seen before `connected`."""
+        """Reads it in every round, so that a change between two watches is seen before `connected`."""
         listing = await api.get(resource.path(namespace), selector, patience=0)
         seen(next(iter(listing["items"]), None))
         return str(listing["metadata"]["resourceVersion"])

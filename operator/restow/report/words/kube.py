@@ -70,17 +70,11 @@ WORDS: Words = {
     ),
     "no-server": "the cluster {name!r} has no server",
     "no-entry": "it has no {kind} {name!r}",
-    "entry-no-mapping": "the {kind} {name!r} is not a mapping",
-    "entry-mistyped": lambda key, kind, name, wanted: (
-        f"{key} of the {kind} {name!r} must be {_TYPES[wanted]}"
-    ),
+    "mistyped": lambda path, wanted: f"{path} must be {_TYPES[wanted]}",
     "entry-has-both": "the {kind} {name!r} has both {keys:and}",
     "file-empty": "{file} is empty",
     "no-client-key": "its client certificate has no client-key",
     "no-yaml": lambda file, line: f"{file} is not YAML" + (f" at line {line}" if line else ""),
-    "no-mapping": "{file} is not a mapping",
-    "entries-no-list": "{kind}s must be a list of mappings",
-    "name-no-string": "the name of a {kind} must be a string",
     "entry-twice": "it has the {kind} {name!r} twice",
     "malformed": "a value is malformed",
     "unusable": _unusable,
@@ -98,7 +92,6 @@ WORDS: Words = {
         "The oidc auth-provider has no current id-token, and restow does not renew one.",
         "Run any kubectl command on this context first, or use an exec plugin such as kubelogin.",
     ),
-    "bad-extra": "each value of as-user-extra must be a list",
     "impersonate-user": (
         "A group, uid or extra can only be impersonated together with a user.",
         "Pass --as.",
