@@ -1,13 +1,17 @@
 """Reading a Helm command, and deciding what Helm's answers mean, with no Helm and no server."""
 
+import os
+from types import SimpleNamespace
+
 import pytest
 import yaml
 
 from restow.helm.arguments import Verb, parse_command
 from restow.helm.effects import effects_of
 from restow.helm.forecast import Forecast
-from restow.helm.program import Answer
+from restow.helm.program import Answer, Helm
 from restow.helm.rendering import Rendered, rendered
+from restow.kube.login import Target
 from restow.model.crd import Crd
 from restow.model.facts import Again, BadInput, Problem
 from restow.report.wording import words
@@ -17,6 +21,7 @@ from tests.test_invocation import typed
 NAME = "widgets.example.com"
 OURS = {"meta.helm.sh/release-name": "shop", "meta.helm.sh/release-namespace": "default"}
 KEEP = {"helm.sh/resource-policy": "keep"}
+LOGIN = SimpleNamespace(context="eu", server="https://eu.invalid", own_namespace=None)
 
 
 def crd(annotations=None, **schemas):
@@ -101,7 +106,7 @@ def test_a_repeated_command_withholds_values_and_cannot_be_run_without_them():
 def test_no_error_quotes_what_helm_has_rendered():
     complaint = "Error: UPGRADE FAILED: execution error at (shop/templates/a.yaml:3:4): hunter2"
     with pytest.raises(Problem) as failure:
-        Answer("upgrade", 1, b"", complaint).require()
+        Answer("upgrade", 1, "", complaint).require()
     with pytest.raises(BadInput) as unreadable:
         rendered("# Source: shop/templates/a.yaml\nkey: *hunter2\n")
 
@@ -151,3 +156,24 @@ def test_a_field_that_was_dropped_before_does_not_block_and_a_new_one_does():
         return [problem.paths for problem in found.foreseen.problems.get(NAME, ())]
 
     assert (refused(old=1), refused(old=1, new=2)) == ([], [("spec.new",)])
+
+
+async def test_helm_gets_restows_cluster_and_piped_values_on_every_run(tmp_path, monkeypatch):
+    (tmp_path / "helm").write_text('#!/bin/sh\nfor last; do :; done\necho "$@"\ncat "${last#*=}"\n')
+    (tmp_path / "helm").chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    helm = Helm(parse_command(["upgrade", "shop", "chart", "-f", "-"]), {"-": b"size: 7"})
+    helm = helm.aimed(Target(kubeconfig=str(tmp_path / "config"), as_user="eve"), LOGIN)
+
+    for _ in range(2):
+        line, values = (await helm.run("upgrade", helm.command.words)).require().splitlines()
+        aim = f"--kubeconfig={tmp_path}/config --kube-context=eu --kube-as-user=eve"
+        assert (line.partition(" --values=")[0], values) == (f"upgrade {aim} shop chart", "size: 7")
+
+
+@pytest.mark.parametrize("flag", ["--kube-context", "--kube-apiserver", "--kubeconfig"])
+def test_a_flag_that_names_another_cluster_is_bad_usage(tmp_path, flag):
+    helm = Helm(parse_command(["uninstall", "shop", flag, "other"]), {})
+    with pytest.raises(BadInput) as refusal:
+        helm.aimed(Target(kubeconfig=str(tmp_path / "config")), LOGIN)
+    assert words(refusal.value).startswith(f"{flag} points Helm to another cluster")

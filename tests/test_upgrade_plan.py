@@ -11,8 +11,9 @@ from restow.model.checks import Check, Result
 from restow.model.crd import Crd
 from restow.model.facts import Again, Fact, Notice, restow
 from restow.model.reasons import Reason
+from restow.model.scaffold import without_borrowed
 from restow.model.schema.tree import fits
-from restow.upgrade.interim import bridge, while_migrating, without_borrowed
+from restow.upgrade.interim import bridge, while_migrating
 from restow.upgrade.manifest import adopted, body_of, own_apply
 from restow.upgrade.planning import Mending, Order, plan_release, steps_of
 from tests.support import edits

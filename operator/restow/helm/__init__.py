@@ -1,1 +1,1 @@
-"""The user's own Helm command: what it would apply and delete, and an upgrade around it."""
+"""Judges the user's own Helm command (`checking.py`), and upgrades around it (`upgrading.py`)."""

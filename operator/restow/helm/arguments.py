@@ -1,4 +1,4 @@
-"""The words of a Helm command, read as Helm reads them."""
+"""Reads the words of a Helm command as Helm does."""
 
 import enum
 import re
@@ -57,14 +57,16 @@ _VERBS = {verb.value: verb for verb in Verb} | dict.fromkeys(("delete", "del", "
 
 @dataclass(frozen=True)
 class Word:
-    """A flag by its long name, or an operand if `flag` is empty."""
+    """This is a flag by its long name, or an operand if `flag` is empty."""
 
     flag: str
     value: str | None = None
 
     @property
     def text(self) -> str:
-        return self.flag if self.value is None else f"{self.flag}={self.value}" if self.flag else self.value
+        if self.value is None:
+            return self.flag
+        return f"{self.flag}={self.value}" if self.flag else self.value
 
 
 @dataclass(frozen=True)
@@ -78,13 +80,13 @@ class HelmCommand:
 
     @property
     def releases(self) -> list[str]:
-        """It is empty if Helm makes the name up."""
+        """Returns the names of the releases, or none if Helm makes one up."""
         if self.verb is Verb.UNINSTALL:
             return self.operands
         return [] if self.verb is Verb.INSTALL and len(self.operands) < 2 else self.operands[:1]
 
     def value(self, flag: str) -> str | None:
-        """The last one counts, and a flag that stands alone is true."""
+        """Returns the last value of a flag. One that stands alone is true."""
         given = ["true" if word.value is None else word.value for word in self.words if word.flag == flag]
         return given[-1] if given else None
 
@@ -113,7 +115,7 @@ class HelmCommand:
 
 
 def parse_command(arguments: Sequence[str]) -> HelmCommand:
-    """`arguments` follow the word helm."""
+    """Reads the arguments that follow the word helm."""
     words = list(_words(arguments))
     first = next((word for word in words if not word.flag), None)
     if first is None or first.text not in _VERBS:
@@ -146,7 +148,10 @@ def _words(arguments: Sequence[str]) -> Iterator[Word]:
             yield from (Word("", item) for item in rest)
         elif argument.startswith("--"):
             flag, equals, value = argument.partition("=")
-            yield Word(flag, value if equals else value_of(flag) if flag in with_value else None)
+            if equals:
+                yield Word(flag, value)
+            else:
+                yield Word(flag, value_of(flag) if flag in with_value else None)
         elif argument.startswith("-") and argument != "-":
             letters = argument[1:]
             while letters:  # as in -if values.yaml, -nshop and -n=shop

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from restow.check.crd_change import CrdChange
 from restow.check.deletions import HELM, POLICY, Cause, Deletion, Owner, helm_release_of
@@ -20,61 +20,47 @@ from restow.model.reasons import Reason
 
 @dataclass(frozen=True, kw_only=True)
 class Effects:
-    by_helm: Mapping[str, Crd]
-    by_restow: Mapping[str, Crd]  # those of crds/
-    first: Sequence[str]  # those of Helm's that the chart's own objects need before Helm begins
+    forecast: Forecast
+    by_helm: dict[str, Crd]
+    by_restow: dict[str, Crd]  # those of crds/
+    first: list[str]  # those of Helm's that the chart's own objects need before Helm begins
     foreseen: Foreseen
-    left: Mapping[str, Crd] = field(default_factory=dict)  # those of crds/ that nobody applies
-
-
-def crd_names(forecast: Forecast) -> list[str]:
-    items = [*forecast.manifest, *forecast.hooks, *forecast.folder, *(item for _, item in forecast.recorded)]
-    return list(dict.fromkeys(item.name for item in items if item.is_crd))
 
 
 def effects_of(command: HelmCommand, forecast: Forecast, live: Mapping[str, Crd], *, helped: bool) -> Effects:
     """With `helped`, restow applies what Helm would leave out or apply too late."""
     releases = frozenset(f"{forecast.namespace}/{name}" for name in command.releases)
-    folder = {crd.name: crd for crd in crds_in(() if command.has("--skip-crds") else forecast.folder)}
-    # An install creates those that are missing. By server-side apply, it overwrites the others too.
-    ahead = {
-        name: crd
-        for name, crd in folder.items()
-        if forecast.verb is Verb.INSTALL and (name not in live or forecast.server_side)
-    }
-    by_helm = ahead | {crd.name: crd for crd in crds_in([*forecast.manifest, *forecast.hooks])}
-    rest = {name: crd for name, crd in folder.items() if name not in by_helm}
-    by_restow = {name: crd for name, crd in rest.items() if helped and not _other(live.get(name), releases)}
-    left = {name: crd for name, crd in rest.items() if name not in by_restow}
-
-    problems: defaultdict[str, list[Notice]] = defaultdict(list)
-    for hook in forecast.hooks:  # Helm never deletes a CRD to make room for a hook
-        if hook.is_crd and hook.name in live and not forecast.server_side:
-            problems[hook.name].append(Notice(Reason.HELM_FAILED, Fact("helm.hook-exists")))
-    first, hooked = [], {hook.name for hook in forecast.hooks if hook.is_crd}
-    for name, crd in (left | by_restow | by_helm).items():
-        present = live.get(name)
-        objects = [item for item in (*forecast.manifest, *forecast.hooks) if item.is_of(crd)]
-        # Helm 3 drops an unknown field with a warning. One that it dropped before is no news.
-        known = {
-            path for _, item in forecast.recorded if item.is_of(crd) for path in _refused_paths(item, present)
-        }
-        problems[name] += _misfits(objects, present if name in left else crd, known, left=name in left)
-        if name in ahead or name not in by_helm or problems[name]:
+    templated = {crd.name: crd for crd in crds_in(forecast.applied)}
+    hooked = {hook.name for hook in forecast.hooks if hook.is_crd}
+    installed, by_restow, left = {}, {}, {}  # those of crds/, by who applies them
+    for crd in crds_in(() if command.has("--skip-crds") else forecast.folder):
+        # An install creates those that are missing. By server-side apply, it overwrites the others too.
+        if forecast.verb is Verb.INSTALL and (crd.name not in live or forecast.server_side):
+            installed[crd.name] = crd
+        elif crd.name in templated:
             continue
-        # Helm looks the manifest's kinds up before it applies anything, and a hook's when its time comes.
-        early = [item for item in objects if not item.events or f"pre-{forecast.verb}" in item.events]
-        unserved = [item for item in early if not present or item.version not in present.served]
-        if name in hooked:
-            unserved = [item for item in unserved if not item.events]
-        may_edit = not present or helm_release_of(present.metadata) in releases or name in hooked
-        if helped and releases and (may_edit or command.has("--take-ownership")):
-            first += (
-                [name] if unserved or any(_refused_paths(item, present) - known for item in early) else []
-            )
-        elif unserved:
+        elif helped and not _other(live.get(crd.name), releases):
+            by_restow[crd.name] = crd
+        else:
+            left[crd.name] = crd
+
+    first, problems = [], {}
+    for name, crd in (left | by_restow | installed | templated).items():
+        present = live.get(name)
+        objects = _OwnObjects(forecast, crd, present, hooked=name in hooked)
+        found = problems[name] = objects.misfits(present if name in left else crd, left=name in left)
+        if present and name in hooked and not forecast.server_side:  # Helm deletes no CRD to make room
+            found.insert(0, Notice(Reason.HELM_FAILED, Fact("helm.hook-exists")))
+        if found or name in installed or name not in templated:
+            continue
+        ours = not present or helm_release_of(present.metadata) in releases or name in hooked
+        if helped and releases and (ours or command.has("--take-ownership")):
+            if objects.need_it_first:
+                first.append(name)
+        elif unserved := objects.unserved:
             fact = Fact("helm.crd-first", objects=_names(unserved), version=unserved[0].version)
-            problems[name].append(Notice(Reason.MANIFEST_WOULD_NOT_APPLY, fact))
+            found.append(Notice(Reason.MANIFEST_WOULD_NOT_APPLY, fact))
+
     warnings = {
         name: [Notice(Reason.HELM_WILL_NOT_UPGRADE, Fact("helm.left", installer=_other(present, releases)))]
         for name, crd in left.items()
@@ -87,7 +73,8 @@ def effects_of(command: HelmCommand, forecast: Forecast, live: Mapping[str, Crd]
         problems={name: found for name, found in problems.items() if found},
         warnings=warnings,
     )
-    return Effects(by_helm=by_helm, by_restow=by_restow, first=first, left=left, foreseen=foreseen)
+    by_helm = installed | templated
+    return Effects(forecast=forecast, by_helm=by_helm, by_restow=by_restow, first=first, foreseen=foreseen)
 
 
 def _other(present: Crd | None, releases: frozenset[str]) -> Installer | None:
@@ -102,40 +89,60 @@ def _deletions(forecast: Forecast, live: Mapping[str, Crd]) -> Iterator[Deletion
     causes = {item.name: Cause.CRDS_FOLDER for item in forecast.folder if item.is_crd}
     causes |= {item.name: Cause.HOOK for item in (*forecast.hooks, *forecast.idle_hooks) if item.is_crd}
     for release, item in forecast.recorded:
-        if item.is_crd and item.name in live and item.name not in staying:
-            uninstalls = forecast.verb is Verb.UNINSTALL
-            # An uninstall goes by the record alone, and spares whatever has a policy.
-            kept = (
-                item.annotation(POLICY) is not None if uninstalls else _kept(forecast, item, live[item.name])
-            )
-            if not kept:
-                owner = Owner(HELM, f"{forecast.namespace}/{release}", to_keep=("annotate", f"{POLICY}=keep"))
-                cause = Cause.UNINSTALL if uninstalls else causes.get(item.name, Cause.NOT_RENDERED)
-                yield Deletion(item.name, owner, cause, related=True)
+        goes = item.is_crd and item.name in live and item.name not in staying
+        if goes and not _kept(forecast, item, live[item.name]):
+            owner = Owner(HELM, f"{forecast.namespace}/{release}", to_keep=("annotate", f"{POLICY}=keep"))
+            otherwise = Cause.UNINSTALL if forecast.verb is Verb.UNINSTALL else Cause.NOT_RENDERED
+            yield Deletion(item.name, owner, causes.get(item.name, otherwise), related=True)
 
 
 def _kept(forecast: Forecast, recorded: Rendered, present: Crd) -> bool:
-    """Helm goes by the cluster's CRD, as it is after the hooks that run first."""
-    for hook in forecast.hooks if forecast.server_side else ():
-        runs_first = hook.is_crd and hook.name == present.name and f"pre-{forecast.verb}" in hook.events
-        if runs_first and (hook.annotation(POLICY) or recorded.annotation(POLICY)):
+    """Says whether Helm spares a CRD that leaves the release."""
+    if forecast.verb is Verb.UNINSTALL:  # it goes by the record alone, and spares whatever has a policy
+        return recorded.annotation(POLICY) is not None
+    # The other commands go by the cluster's CRD, as it is after the hooks that run first.
+    for hook in forecast.hooks:
+        overwrites = forecast.server_side and hook.is_crd and hook.name == present.name
+        if (
+            overwrites
+            and forecast.runs_first(hook)
+            and (hook.annotation(POLICY) or recorded.annotation(POLICY))
+        ):
             return hook.annotation(POLICY) == "keep"
     return present.annotations.get(POLICY) == "keep"
 
 
-def _misfits(
-    objects: Sequence[Rendered], crd: Crd | None, known: set[str], *, left: bool
-) -> Iterator[Notice]:
-    """Finds the chart's own objects that the CRD will not take whole."""
-    alike: defaultdict[tuple[str, tuple[str, ...]], list[Rendered]] = defaultdict(list)
-    for item in objects:
-        if crd is None or item.version not in crd.served:
-            alike[item.version, ()].append(item)
-        elif paths := tuple(sorted(_refused_paths(item, crd) - known)):
-            alike[item.version, paths].append(item)
-    for (version, paths), items in alike.items():
-        fact = Fact("helm.misfit", objects=_names(items), version=version, paths=paths, left=left)
-        yield Notice(Reason.MANIFEST_WOULD_NOT_APPLY, fact, paths)
+class _OwnObjects:
+    """Holds the chart's own objects of one CRD. With `hooked`, that CRD is itself a hook."""
+
+    def __init__(self, forecast: Forecast, crd: Crd, present: Crd | None, *, hooked: bool) -> None:
+        self._all = [item for item in forecast.applied if item.is_of(crd)]
+        # Helm 3 drops an unknown field with a warning. One that it dropped before is no news.
+        recorded = (item for _, item in forecast.recorded if item.is_of(crd))
+        self._known = {path for item in recorded for path in _refused_paths(item, present)}
+        # Helm looks the manifest's kinds up before it applies anything, and a hook's when its time comes.
+        early = [item for item in self._all if not item.events or forecast.runs_first(item)]
+        served = present.served if present else []
+        self.unserved = [
+            item for item in early if item.version not in served and not (hooked and item.events)
+        ]
+        self.need_it_first = bool(self.unserved) or any(self._refused(item, present) for item in early)
+
+    def misfits(self, crd: Crd | None, *, left: bool) -> list[Notice]:
+        """Finds those that the CRD will not take whole."""
+        alike: defaultdict[tuple[str, tuple[str, ...]], list[Rendered]] = defaultdict(list)
+        for item in self._all:
+            paths = self._refused(item, crd)
+            if paths or crd is None or item.version not in crd.served:
+                alike[item.version, paths].append(item)
+        notices = []
+        for (version, paths), items in alike.items():
+            fact = Fact("helm.misfit", objects=_names(items), version=version, paths=paths, left=left)
+            notices.append(Notice(Reason.MANIFEST_WOULD_NOT_APPLY, fact, paths))
+        return notices
+
+    def _refused(self, item: Rendered, crd: Crd | None) -> tuple[str, ...]:
+        return tuple(sorted(_refused_paths(item, crd) - self._known))
 
 
 def _refused_paths(item: Rendered, crd: Crd | None) -> set[str]:

@@ -1,4 +1,4 @@
-"""The objects in what Helm has rendered or recorded, by the way in which it treats them."""
+"""Reads the objects in what Helm has rendered or recorded."""
 
 import functools
 import re
@@ -40,7 +40,7 @@ class Rendered:
 
     @property
     def events(self) -> set[str]:
-        """Those at which Helm creates it as a hook."""
+        """Returns the events at which Helm creates it as a hook."""
         return {event.strip().lower() for event in (self.annotation(HOOK) or "").split(",")} - {""}
 
     def annotation(self, name: str) -> str | None:

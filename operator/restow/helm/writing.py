@@ -1,62 +1,49 @@
-"""restow's own writes to a chart's CRDs. None leaves an owner with whom Helm would conflict."""
+"""Makes restow's own writes to a chart's CRDs. None leaves an owner with whom Helm would conflict."""
 
 import contextlib
 import functools
 from collections.abc import AsyncIterator, Collection, Sequence
 
 from restow.check.installer_apply import applier, with_spec
-from restow.engine.job import Job
 from restow.helm.forecast import Forecast
 from restow.kube import errors
 from restow.kube.client import Api
 from restow.kube.crds import find_crd
-from restow.kube.editing import edit_crd
+from restow.kube.editing import edit_crd, patch_as_read
 from restow.kube.retries import retrying
 from restow.migrate.prune import keep_on_record
-from restow.migrate.settle import await_discovery
 from restow.model.crd import Crd
 from restow.model.guard import JUDGED
 from restow.model.ownership import MANAGER, entries_of
 from restow.model.resources import CRDS
-from restow.upgrade.applying import ChangedMeanwhile, apply_crd
-from restow.upgrade.interim import while_migrating, with_flag_on
+from restow.upgrade.applying import ChangedMeanwhile, apply_crd, create_by_apply
+from restow.upgrade.interim import still_serving, while_migrating, with_flag_on
 from restow.upgrade.manifest import body_of, is_same
 from restow.upgrade.planning import CrdPlan
 
 _HELM = "helm"  # its field manager
 
 
-async def apply_from_folder(job: Job, plan: CrdPlan, forecast: Forecast) -> None:
-    """Helm fails unless the versions of its last revision are served, so they stay until it has run."""
+async def apply_from_folder(api: Api, plan: CrdPlan, forecast: Forecast) -> Crd:
+    """Applies a CRD of crds/. The versions in Helm's last revision stay served, or Helm would fail."""
     crd = while_migrating(plan.release, plan.present)
-    named = {item.version for _, item in forecast.recorded if item.is_of(crd)}
-    crd = _still_serving(crd, plan.present, named) if plan.present else crd
-    await _until_served(job, await apply_crd(job.api, crd, plan.present))
+    if plan.present:
+        named = {item.version for _, item in forecast.recorded if item.is_of(crd)}
+        crd = still_serving(crd, plan.present, named)
+    return await apply_crd(api, crd, plan.present)
 
 
-async def apply_ahead(job: Job, plan: CrdPlan, forecast: Forecast, release: str) -> None:
+async def apply_ahead(api: Api, plan: CrdPlan, forecast: Forecast, release: str) -> Crd:
     """Adds what the chart's objects need. It is left to Helm to move the storage flag and drop versions."""
-    api, present = job.api, plan.present
-    if present is None:
-        await _until_served(job, await _create(api, plan.release, forecast, release))
-        return
-    crd = with_flag_on(
-        _still_serving(plan.release, present, {*present.served, present.storage}), present.storage
-    )
+    if (present := plan.present) is None:
+        return await _create(api, plan.release, forecast, release)
+    crd = still_serving(plan.release, present, {*present.served, present.storage})
+    crd = with_flag_on(crd, present.storage)
     if applier(present):
-        await _until_served(job, await apply_crd(api, crd, present))
-        return
+        return await apply_crd(api, crd, present)
     webhook = {"conversion": crd.spec["conversion"]} if crd.webhook and not present.webhook else {}
     wanted = with_spec(present, versions=crd.spec["versions"], **webhook)
-    await _until_served(job, await edit_crd(api, await keep_on_record(api, present), wanted))
-
-
-def _still_serving(crd: Crd, present: Crd, names: Collection[str]) -> Crd:
-    versions = dict(crd.versions)
-    for name in (name for name in present.versions if name in names):
-        version = versions.get(name) or present.versions[name] | {"storage": False}
-        versions[name] = version | {"served": name in present.served or name in crd.served}
-    return with_spec(crd, versions=list(versions.values()))
+    return await edit_crd(api, await keep_on_record(api, present), wanted)
 
 
 async def _create(api: Api, crd: Crd, forecast: Forecast, release: str) -> Crd:
@@ -67,18 +54,11 @@ async def _create(api: Api, crd: Crd, forecast: Forecast, release: str) -> Crd:
         "labels": crd.labels | {"app.kubernetes.io/managed-by": "Helm"},
         "annotations": crd.annotations | marks,
     }
-    path = CRDS.path(name=crd.name)
     if forecast.server_side:
-        body["metadata"]["resourceVersion"] = "1"  # a creation ignores it, and no existing CRD has it
-        return Crd(await api.apply(path, body, manager=_HELM))
+        return await create_by_apply(api, body, _HELM)
     created = await api.create(CRDS.path(), body)
     entries = [item | {"manager": _HELM} for item in entries_of(created) if item["manager"] == MANAGER]
-    return Crd(await api.patch(path, {"metadata": {"managedFields": entries}}))
-
-
-async def _until_served(job: Job, crd: Crd) -> None:
-    for version in crd.served:
-        await await_discovery(job, crd, version)
+    return Crd(await api.patch(CRDS.path(name=crd.name), {"metadata": {"managedFields": entries}}))
 
 
 @contextlib.asynccontextmanager
@@ -92,13 +72,13 @@ async def passes_for(api: Api, plans: Sequence[CrdPlan], *, edited: Collection[s
             raise ChangedMeanwhile
         if crd:
             crd = await keep_on_record(api, crd)
-            marks = {JUDGED: str(crd.revision.generation)}
-            metadata = {"resourceVersion": crd.metadata["resourceVersion"], "annotations": marks}
             marked.append(plan.name)
-            await api.patch(CRDS.path(name=plan.name), {"metadata": metadata})
+            await patch_as_read(
+                api, crd, {"metadata": {"annotations": {JUDGED: str(crd.revision.generation)}}}
+            )
 
     try:
-        for plan in (plan for plan in plans if plan.differs):
+        for plan in plans:
             await retrying(functools.partial(mark, plan), on=(errors.Conflict,))
         yield
     finally:

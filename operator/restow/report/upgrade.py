@@ -1,7 +1,7 @@
-"""The report of `restow upgrade`: the plan, or what became of each CRD."""
+"""Reports on `restow upgrade`: the plan, or what became of each CRD."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from restow.check.not_applied import NotApplied
@@ -27,49 +27,58 @@ _FORESEEABLE = {
     Reason.MISSING_REQUIRED,
     Reason.FAILS_VALIDATION,
 }
+HALFWAY = "Stopped halfway; run it again to finish"
+CARRY_OUT = Step("To carry it out", Again(without=("--dry-run",)))
+DOES = {
+    Action.MIGRATE_FIRST: "Migrate off the versions that the release removes or no longer converts",
+    Action.BRIDGE: "Add the release's storage version to the present CRDs, and migrate to it",
+    Action.MOVE: "Move values by the rules",
+    Action.MEND: "Mend what names a version that goes",
+    Action.HAND_OVER_WEBHOOK: "Let the installer remove what others have set of the conversion webhook",
+    Action.APPLY: "Apply the CRDs",
+    Action.AWAIT_INSTALLER: "Stop, and let the installer apply the CRDs",
+    Action.MIGRATE: "Settle once, then migrate to the new storage versions",
+}
 
 
 def upgrade_report(upgrade: Upgrade, request: Request, backup: Path | None = None) -> Report:
+    checks = [plan.checked for plan in upgrade.plans]
+    report = release_report(checks, request)
+    entries = [_entry(upgrade, *pair) for pair in zip(upgrade.plans, report.entries, strict=True)]
+    report = _concluded(replace(report, entries=entries, strict=request.strict), upgrade)
     done = [job.outcome for work in upgrade.work.values() for job in work.jobs]
-    return with_moves(_report(upgrade, request), [*(plan.checked for plan in upgrade.plans), *done], backup)
+    return with_moves(report, [*checks, *done], backup)
 
 
-def _report(upgrade: Upgrade, request: Request) -> Report:
-    checked = release_report([plan.checked for plan in upgrade.plans], request)
-    entries = [
-        _entry(upgrade, plan, entry) for plan, entry in zip(upgrade.plans, checked.entries, strict=True)
-    ]
-    report = replace(checked, entries=entries, strict=request.strict)
+def _concluded(report: Report, upgrade: Upgrade) -> Report:
+    """Adds the answer, the plan, and what to do next."""
     planned = steps_of(upgrade.plans, upgrade.order) if report.ok and not upgrade.began else {}
-    steps = [_step(action, plans) for action, plans in planned.items()]
-    report = replace(
-        report, data={"dryRun": upgrade.order.dry_run, "plan": [step.to_json() for step in steps]}
-    )
+    plan = [_step(action, plans) for action, plans in planned.items()]
+    notes, steps, brief = [], [], False
     if not (report.ok or upgrade.finished):
-        state = (
-            "Stopped halfway; run it again to finish" if upgrade.began else "Blocked, and nothing was changed"
-        )
-        report = replace(report, brief=not (upgrade.began or request.strict))
+        state = HALFWAY if upgrade.began else "Blocked, and nothing was changed"
+        brief = not (upgrade.began or report.strict)
     elif upgrade.order.dry_run:
-        state = f"Safe, in {plural(len(steps), 'step')}" if steps else "There is nothing to do"
-        notes = [f"{number}. {step.in_words()}" for number, step in enumerate(steps, 1)]
-        then = [Step("To carry it out", Again(without=("--dry-run",)))] if steps else []
-        report = replace(report, notes=notes, steps=then)
-    elif any(entry.verdict == "prepared" for entry in entries):
+        state = f"Safe, in {plural(len(plan), 'step')}" if plan else "There is nothing to do"
+        notes = [
+            f"{number}. {DOES[step['action']]}: {plurals(step['crds'])}. "
+            f"It writes {step['writes']}. {step['undo']}"
+            for number, step in enumerate(plan, 1)
+        ]
+        steps = [CARRY_OUT] if plan else []
+    elif any(entry.verdict == "prepared" for entry in report.entries):
         state = "Ready for the installer"
-        report = replace(
-            report, steps=[Step("Now let the installer apply the release, and then finish", Again())]
-        )
+        steps = [Step("Now let the installer apply the release, and then finish", Again())]
     else:
         state = "The cluster has the release"
         if upgrade.order.downgrade:  # an apply that changed nothing leaves no trace for the check Writers
-            report = replace(
-                report, notes=["Manifests that name a version of the later release must go back too."]
-            )
-    return replace(report, headline=f"{state}. {report.answer}")
+            notes = ["Manifests that name a version of the later release must go back too."]
+    headline, data = f"{state}. {report.answer}", {"dryRun": upgrade.order.dry_run, "plan": plan}
+    return replace(report, headline=headline, notes=notes, steps=steps, brief=brief, data=data)
 
 
 def _entry(upgrade: Upgrade, plan: CrdPlan, checked: Entry) -> Entry:
+    """Adds to the check's entry for a CRD what the migrations and repairs have met."""
     work, verdict = upgrade.work[plan.name], upgrade.verdict(plan)
     jobs = [
         migration_entry(job.outcome, write=not job.rehearsed)
@@ -102,7 +111,8 @@ def _entry(upgrade: Upgrade, plan: CrdPlan, checked: Entry) -> Entry:
         return replace(entry, quiet=False, headline=headline, notes=[])
     if not (upgrade.began and checked.ok and plan.checked.release):
         return replace(entry, notes=[] if entry.ok else entry.notes, quiet=entry.ok)
-    done = [job.headline for job in [job for job in jobs if job.data.get("pruned")] or jobs][-1:]
+    pruning = [job for job in jobs if job.data.get("pruned")]
+    done = [(pruning or jobs)[-1].headline] if jobs else []
     if plan.differs and not work.applied:
         done.append("it has yet to be applied")
     headline = "; ".join(done) or "it has the release's definition" + ("" if work.applied else " already")
@@ -129,71 +139,37 @@ def _once(notices: list[Notice]) -> list[Notice]:
     return [notice for index, notice in enumerate(notices) if notice not in notices[:index]]
 
 
-@dataclass(frozen=True)
-class _Step:
-    action: Action
-    plans: Sequence[CrdPlan]
-    does: str
-    writes: str
-    undo: str
-    cost: str = ""  # what an undo does not bring back
-
-    def to_json(self) -> Json:
-        return {
-            "action": self.action,
-            "crds": [plan.name for plan in self.plans],
-            "writes": self.writes,
-            "reversible": not self.cost,
-            "undo": f"{self.undo} {self.cost}".strip(),
-        }
-
-    def in_words(self) -> str:
-        return (
-            f"{self.does}: {_plurals(self.plans)}. It writes {self.writes}. {self.undo} {self.cost}".strip()
-        )
-
-
-def _step(action: Action, plans: Sequence[CrdPlan]) -> _Step:
-    harmless = "No value changes, so there is nothing to undo."
+def _step(action: Action, plans: Sequence[CrdPlan]) -> Json:
+    """Returns a step of the plan as JSON has it."""
+    undo, cost = "No value changes, so there is nothing to undo.", ""  # an undo does not bring `cost` back
     match action:
         case Action.MEND:
-            helm = any(plan.mending and plan.mending.helm for plan in plans)
-            writes = (
-                "only managedFields and owner references" + ", and a new revision of Helm's records" * helm
-            )
-            return _Step(action, plans, "Mend what names a version that goes", writes, harmless)
-        case Action.MOVE:
-            count = sum(plan.checked.moves.objects for plan in plans if plan.checked.moves)
-            writes = (
-                f"the CRDs, which get a place for both shapes, and new values in {plural(count, 'object')}"
-            )
-            undo = "Each is saved first. Undo it with restow restore, or with --downgrade and the same rules."
-            return _Step(action, plans, "Move values by the rules", writes, undo)
+            writes = "only managedFields and owner references"
+            if any(plan.mending and plan.mending.helm for plan in plans):
+                writes += ", and a new revision of Helm's records"
         case Action.HAND_OVER_WEBHOOK:
-            does = "Let the installer remove what others have set of the conversion webhook"
-            return _Step(action, plans, does, "only the CRDs' managedFields", harmless)
+            writes = "only the CRDs' managedFields"
+        case Action.MOVE:
+            moved = plural(sum(plan.checked.moves.objects for plan in plans if plan.checked.moves), "object")
+            writes = f"the CRDs, which get a place for both shapes, and new values in {moved}"
+            undo = "Each is saved first. Undo it with restow restore, or with --downgrade and the same rules."
         case Action.APPLY | Action.AWAIT_INSTALLER:
-            one_way = [plan for plan in plans if not plan.checked.reversible]
-            cost = f"For {_plurals(one_way)}, that takes restow upgrade --downgrade." if one_way else ""
-            does, writes = "Stop, and let the installer apply the CRDs", "nothing"
-            if action is Action.APPLY:
-                does, writes = "Apply the CRDs", f"{plural(len(plans), 'CRD')} and deletes none"
-            return _Step(action, plans, does, writes, "Undo it by applying the earlier release.", cost)
-    does = {
-        Action.MIGRATE_FIRST: "Migrate off the versions that the release removes or no longer converts",
-        Action.BRIDGE: "Add the release's storage version to the present CRDs, and migrate to it",
-        Action.MIGRATE: "Settle once, then migrate to the new storage versions",
-    }[action]
-    writes = f"{plural(sum(plan.checked.tally.total for plan in plans), 'object')} and status.storedVersions"
-    lossy = any(notice.reason == Reason.ALLOWED_LOSS for plan in plans for notice in plan.checked.warnings)
-    undo = "Undo it with restow migrate --to, while the CRD lists the old version."
-    return _Step(
-        action, plans, does, writes, undo, "The values that you gave up come back only from a backup." * lossy
-    )
+            writes = f"{plural(len(plans), 'CRD')} and deletes none" if action is Action.APPLY else "nothing"
+            undo = "Undo it by applying the earlier release."
+            if one_way := [plan.name for plan in plans if not plan.checked.reversible]:
+                cost = f" For {plurals(one_way)}, that takes restow upgrade --downgrade."
+        case _:
+            objects = plural(sum(plan.checked.tally.total for plan in plans), "object")
+            writes = f"{objects} and status.storedVersions"
+            undo = "Undo it with restow migrate --to, while the CRD lists the old version."
+            if any(item.reason == Reason.ALLOWED_LOSS for plan in plans for item in plan.checked.warnings):
+                cost = " The values that you gave up come back only from a backup."
+    crds = [plan.name for plan in plans]
+    return {"action": action, "crds": crds, "writes": writes, "reversible": not cost, "undo": undo + cost}
 
 
-def _plurals(plans: Sequence[CrdPlan]) -> str:
-    return listed(plan.name.partition(".")[0] for plan in plans)
+def plurals(crds: Sequence[str]) -> str:
+    return listed(name.partition(".")[0] for name in crds)
 
 
 def beside_files(report: Report, files: NotApplied) -> Report:
@@ -206,4 +182,6 @@ def beside_files(report: Report, files: NotApplied) -> Report:
         for entry in report.entries
     ]
     lacks = Notice(Reason.CLUSTER_DIFFERS, Fact("upgrade.cluster-lacks", names=files.missing))
-    return replace(report, entries=entries, warnings=[*report.warnings, *[lacks] * bool(files.missing)])
+    return replace(
+        report, entries=entries, warnings=[*report.warnings, lacks] if files.missing else report.warnings
+    )

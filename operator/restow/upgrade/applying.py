@@ -3,8 +3,8 @@
 from restow.check.installer_apply import has_placeholder
 from restow.kube import errors
 from restow.kube.client import Api
-from restow.kube.crds import find_crd, read_crd
-from restow.kube.editing import edit_crd, hand_back
+from restow.kube.crds import find_crd
+from restow.kube.editing import edit_crd, hand_back, owners_patch, patch_as_read, take_back_pass
 from restow.kube.retries import retrying
 from restow.migrate.prune import keep_on_record
 from restow.model import guard
@@ -12,8 +12,8 @@ from restow.model.crd import Crd
 from restow.model.facts import Fact, Problem
 from restow.model.reasons import Reason
 from restow.model.resources import CRDS
+from restow.model.scaffold import without_borrowed
 from restow.model.values import Json
-from restow.upgrade.interim import without_borrowed
 from restow.upgrade.manifest import adopted, body_of, is_same, manager_of
 
 
@@ -27,18 +27,22 @@ async def apply_crd(api: Api, release: Crd, judged: Crd | None) -> Crd:
     if judged:
         await hand_back(api, release.name)
 
-    async def swap() -> Crd:
+    async def attempt() -> Crd:
         present = await find_crd(api, release.name)
         if not _is_as_judged(present, judged, release):
             if present and is_same(present, await _send(api, release, present, dry_run=True)):
                 return present  # an earlier try went through, and only its reply was lost
             raise ChangedMeanwhile
         if present is None:
-            return await _create(api, release)
+            return await create_by_apply(api, body_of(release, None), manager_of(None))
         present = await keep_on_record(api, present)
-        return await _send(api, release, await _with_owners(api, present, adopted(present, release)))
+        if patch := owners_patch(adopted(present, release)):
+            present = await patch_as_read(api, present, patch)
+        return await _send(api, release, present)
 
-    return await take_back_pass(api, await retrying(swap, on=(errors.Conflict,)))
+    applied = await retrying(attempt, on=(errors.Conflict,))
+    await take_back_pass(api, applied)
+    return applied
 
 
 def _is_as_judged(present: Crd | None, judged: Crd | None, release: Crd) -> bool:
@@ -52,49 +56,20 @@ def _is_as_judged(present: Crd | None, judged: Crd | None, release: Crd) -> bool
 
 
 async def _send(api: Api, release: Crd, present: Crd, *, dry_run: bool = False) -> Crd:
-    body = guard.judged(body_of(release, present), present)
+    body, path = guard.judged(body_of(release, present), present), CRDS.path(name=release.name)
     body["metadata"] |= {"uid": present.uid, "resourceVersion": present.metadata["resourceVersion"]}
+    return Crd(await api.apply(path, body, manager=manager_of(present), dry_run=dry_run))
+
+
+async def create_by_apply(api: Api, body: Json, manager: str) -> Crd:
+    """Creates a CRD by server-side apply, and raises Conflict if it exists."""
+    metadata = body["metadata"] | {"resourceVersion": "1"}  # a creation ignores it, and no CRD has it
     return Crd(
-        await api.apply(CRDS.path(name=release.name), body, manager=manager_of(present), dry_run=dry_run)
+        await api.apply(CRDS.path(name=metadata["name"]), body | {"metadata": metadata}, manager=manager)
     )
 
 
-async def _create(api: Api, release: Crd) -> Crd:
-    body = body_of(release, None)
-    body["metadata"]["resourceVersion"] = "1"  # a creation ignores it, and no existing CRD has it
-    return Crd(await api.apply(CRDS.path(name=release.name), body, manager=manager_of(None)))
-
-
-async def take_back_pass(api: Api, crd: Crd) -> Crd:
-    """Removes the annotation that has let restow's apply past the guard, and returns `crd` as it was."""
-    if guard.JUDGED in crd.annotations:
-        await api.patch(CRDS.path(name=crd.name), {"metadata": {"annotations": {guard.JUDGED: None}}})
-    return crd
-
-
-async def _with_owners(api: Api, crd: Crd, entries: list[Json] | None) -> Crd:
-    if entries is None:
-        return crd
-    metadata = {"resourceVersion": crd.metadata["resourceVersion"], "managedFields": entries}
-    return Crd(await api.patch(CRDS.path(name=crd.name), {"metadata": metadata}))
-
-
-async def hand_over_webhook(api: Api, release: Crd) -> None:
-    """Makes the installer the owner of the whole webhook, so that its apply can remove it."""
-
-    async def swap() -> None:
-        present = await read_crd(api, release.name)
-        await _with_owners(api, present, adopted(present, release, with_kubectl=False))
-
-    await retrying(swap, on=(errors.Conflict,))
-
-
-async def try_bridge(api: Api, bridge: Crd) -> None:
-    """Raises the API server's refusal, if it would refuse the bridge."""
-    patch = [{"op": "replace", "path": "/spec", "value": bridge.spec}]
-    await api.patch(CRDS.path(name=bridge.name), patch, dry_run=True)
-
-
 async def return_borrowed(api: Api, crd: Crd) -> Crd:
+    """Takes out the fields that the old versions had borrowed for a migration, if any."""
     narrow = without_borrowed(crd)
     return crd if narrow is crd else await edit_crd(api, crd, narrow)

@@ -1,4 +1,4 @@
-"""What restow sends to apply a CRD, and in whose name, so that its user's next apply has no conflict."""
+"""Decides what restow sends to apply a CRD, and as whom, so that the user's next apply has no conflict."""
 
 import functools
 

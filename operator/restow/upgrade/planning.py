@@ -3,6 +3,7 @@
 import enum
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from restow.check.checked_crd import CheckedCrd
 from restow.check.crd_change import CrdChange
@@ -13,9 +14,9 @@ from restow.model.facts import Again, Fact, Notice
 from restow.model.installers import Installer, Tool, managed_by
 from restow.model.prunes import distrusted
 from restow.model.reasons import Reason
+from restow.model.scaffold import without_borrowed
 from restow.model.versions import is_earlier, precedes
 from restow.upgrade import interim
-from restow.upgrade.by_rules import left_by_a_move, scaffold_for
 from restow.upgrade.manifest import adopted, has_marks, is_same
 
 _MENDABLE = ("OwnerReferences", "HelmReleases")
@@ -24,7 +25,7 @@ _WEBHOOK_LEFT_OVER = "check_apply.webhook-part-stays"
 
 @dataclass(frozen=True, kw_only=True)
 class Order:
-    """What the user has asked for, beside the release."""
+    """This is what the user has asked for, beside the release."""
 
     applies: bool = True  # or else an installer applies the CRDs
     dry_run: bool = False
@@ -34,14 +35,22 @@ class Order:
 
 @dataclass(frozen=True, kw_only=True)
 class Mending:
-    """A repair of what names a version that goes. CRDs with an equal one share the search of the cluster."""
+    """This repairs what names a version that goes. CRDs with an equal one share a search of the cluster."""
 
     also_old: tuple[str, ...]
     helm: bool
 
 
+class _Hold(NamedTuple):
+    """A check holds a version back, and a repair would clear it."""
+
+    problem: Notice
+    version: str
+    check: str
+
+
 class Action(enum.StrEnum):
-    """The steps of an upgrade, in their order."""
+    """These are the steps of an upgrade, in their order."""
 
     MIGRATE_FIRST = "migrate-first"
     BRIDGE = "bridge"
@@ -74,7 +83,7 @@ class CrdPlan:
 
     @property
     def release(self) -> Crd:
-        """What restow applies: the files' CRD, less the keywords that only an apply would be refused for."""
+        """Returns what restow applies: the files' CRD, less keywords that only an apply is refused for."""
         written = self.checked.written
         assert written
         as_stored = (self.checked.rehearsed or written).versions
@@ -86,24 +95,27 @@ class CrdPlan:
 
     @property
     def prepared_storage(self) -> str:
-        """The storage version once the CRD is prepared."""
+        """Returns the storage version once the CRD is prepared."""
         now = self.present.storage if self.present else ""
         return self.checked.target if self.needs_bridge else self.migrates_first_to or now
 
     @property
+    def moves_flag(self) -> bool:
+        return self.present is not None and self.present.storage != self.prepared_storage
+
+    @property
     def once_prepared(self) -> Crd | None:
-        """The cluster's CRD after this plan's preparations, unless somebody else changes it."""
+        """Returns the cluster's CRD after this plan's preparations, unless somebody else changes it."""
         if self.bridge and self.moves:
-            return left_by_a_move(self.bridge, self.release)
+            return interim.left_by_a_move(self.bridge, self.release)
         if self.bridge:
-            return interim.with_flag_on(interim.without_borrowed(self.bridge), self.checked.target)
-        return self.present and interim.with_flag_on(
-            self.present, self.migrates_first_to or self.present.storage
-        )
+            return interim.with_flag_on(without_borrowed(self.bridge), self.checked.target)
+        present = self.present
+        return present and interim.with_flag_on(present, self.migrates_first_to or present.storage)
 
     @property
     def unconverted(self) -> set[str]:
-        """The versions that the cluster's webhook converts to, and that nothing will after the release."""
+        """Returns the versions that the cluster's webhook converts to, and nothing will after the release."""
         change = self.checked.upgrade
         if not (change and change.present.webhook):
             return set()
@@ -129,7 +141,7 @@ def plan_release(results: Sequence[CheckedCrd], order: Order, *, may_prepare: bo
     for checked in results:
         plan = CrdPlan(checked=checked, differs=_differs(checked, by_restow=order.applies and not installer))
         if checked.upgrade and may_prepare:
-            plan = _with_preparations(plan, checked.upgrade, order)
+            plan = _with_preparations(plan, checked.upgrade)
         problems = [*_objections(plan, order, installer), *plan.checked.problems]
         plans.append(replace(plan, checked=replace(plan.checked, problems=problems)))
     return plans
@@ -142,97 +154,87 @@ def _differs(checked: CheckedCrd, *, by_restow: bool) -> bool:
     if change.changes or not has_marks(change.present, release):
         return True
     # An apply also removes the marks that the last one set. An installer's own are its business.
-    rehearsed = checked.rehearsed
-    return (
-        by_restow
-        and rehearsed is not None
-        and not is_same(change.present, rehearsed, but_for_the_bundle=True)
-    )
+    rehearsed = checked.rehearsed or change.present
+    return by_restow and not is_same(change.present, rehearsed, but_for_the_bundle=True)
 
 
-def _with_preparations(plan: CrdPlan, change: CrdChange, order: Order) -> CrdPlan:
-    """Takes the problems that restow can clear by itself out of the plan's CRD, and adds what clears them."""
-    checked, present, release = plan.checked, change.present, change.release
-    references = {problem: hold for problem in checked.problems if (hold := _mendable_hold(problem))}
-    # A repair points everything to the storage version, so the flag must move off that one first.
-    must_leave = checked.stopped_by(Reason.NO_SHARED_VERSION) or any(
-        version == present.storage for version, _ in references.values()
-    )
-    scaffold = scaffold_for(checked.moves, present, plan.release)
-    moves = scaffold is not None
-    needs_bridge = moves or (must_leave and release.storage not in present.versions and not release.webhook)
-    first = (
-        "" if moves else _first_destination(checked, change, must_leave=must_leave, needs_bridge=needs_bridge)
-    )
-    plan = replace(plan, migrates_first_to=first, needs_bridge=needs_bridge, moves=moves)
-
-    references = {problem: hold for problem, hold in references.items() if hold[0] != plan.prepared_storage}
-    old = {version for version, _ in references.values()}
-    old |= set(change.removed if checked.stopped_by(Reason.STALE_MANAGED_FIELDS) else ())
-    # A bridge takes the webhook away, and with it the versions that it converts.
-    waits = needs_bridge and not moves and present.webhook and (first or old - {present.storage})
-    storage = present.storage if waits else plan.prepared_storage
-    old -= {storage}
-    mending = Mending(
-        also_old=tuple(sorted(name for name in old & {*present.served} if not precedes(name, storage))),
-        helm=any(check.name == "HelmReleases" for _, check in references.values()),
-    )
+def _with_preparations(plan: CrdPlan, change: CrdChange) -> CrdPlan:
+    """Adds what restow can do before the apply, and takes out the problems that this clears."""
+    checked, present = plan.checked, change.present
+    holds = _mendable_holds(checked)
+    plan = _with_migration(plan, change, held={hold.version for hold in holds})
+    holds = [hold for hold in holds if hold.version != plan.prepared_storage]
+    plan = _with_mending(plan, change, holds)
+    mended = [hold.problem for hold in holds]
 
     left_over = [problem for problem in checked.problems if problem.fact.kind == _WEBHOOK_LEFT_OVER]
-    hands_over = bool(left_over and applier(present) and adopted(present, plan.release, with_kubectl=False))
+    if left_over and applier(present) and adopted(present, plan.release, with_kubectl=False):
+        plan = replace(plan, hands_over_webhook=True)
+        mended += left_over
+
     cleared = {Reason.STALE_MANAGED_FIELDS}
-    if first or needs_bridge:
+    if plan.migrates_first_to or plan.needs_bridge:
         cleared |= {Reason.FOREIGN_PRUNE, Reason.STILL_STORED}
-        if plan.prepared_storage in release.versions:
+        if plan.prepared_storage in change.release.versions:
             cleared |= {Reason.STORED_VERSION_REMOVED, Reason.NO_SHARED_VERSION}
     if checked.moves and checked.moves.stands_in:
         cleared.add(Reason.UNPROVEN)  # the next check, which the dead webhook no longer blinds, tries again
-    mended = [*references, *(left_over if hands_over else ())]
-    checked = replace(
-        checked,
-        problems=[item for item in checked.problems if item.reason not in cleared and item not in mended],
-        notices=[item for item in checked.notices if item.reason not in cleared],
-    )
-    return replace(
-        plan,
-        checked=checked,
-        bridge=scaffold or (interim.bridge(present, plan.release) if needs_bridge and not waits else None),
-        mending=mending if old else None,
-        hands_over_webhook=hands_over,
-    )
+    problems = [item for item in checked.problems if item.reason not in cleared and item not in mended]
+    notices = [item for item in checked.notices if item.reason not in cleared]
+    return replace(plan, checked=replace(checked, problems=problems, notices=notices))
 
 
-def _first_destination(
-    checked: CheckedCrd, change: CrdChange, *, must_leave: bool, needs_bridge: bool
-) -> str:
-    """Returns the version of the cluster's CRD that the objects must be in before anything else, if any."""
-    present = change.present
-    doubted = distrusted(present).stored != present.stored or any(
-        map(checked.stopped_by, (Reason.FOREIGN_PRUNE, Reason.STILL_STORED))
+def _mendable_holds(checked: CheckedCrd) -> list[_Hold]:
+    holds = []
+    for problem in checked.problems:
+        check = problem.fact.particulars.get("check")
+        if not isinstance(check, Check):
+            continue
+        if check.name in _MENDABLE and check.result is Result.FAILED and check.remedies:
+            holds.append(_Hold(problem, problem.fact.particulars["version"], check.name))
+    return holds
+
+
+def _with_migration(plan: CrdPlan, change: CrdChange, *, held: set[str]) -> CrdPlan:
+    """Decides where the objects must go before the apply, if anywhere. `held` versions await a repair."""
+    present, release, stopped_by = change.present, change.release, plan.checked.stopped_by
+    if scaffold := interim.scaffold_for(plan.checked.moves, present, plan.release):
+        return replace(plan, moves=True, needs_bridge=True, bridge=scaffold)
+    # A repair points everything to the storage version, so the flag must move off that one first.
+    must_leave = stopped_by(Reason.NO_SHARED_VERSION) or present.storage in held
+    doubted = (
+        distrusted(present).stored != present.stored
+        or stopped_by(Reason.FOREIGN_PRUNE)
+        or stopped_by(Reason.STILL_STORED)
     )
-    if needs_bridge:
-        wanted = [present.storage] if present.webhook and (present.stale or doubted) else []
+    if must_leave and release.storage not in present.versions and not release.webhook:
+        plan = replace(plan, needs_bridge=True, bridge=interim.bridge(present, plan.release))
+        destinations = [(present.storage, bool(present.webhook and (present.stale or doubted)))]
     else:
-        wanted = [
-            *[change.release.storage] * must_leave,
-            *[change.converted_to] * checked.stopped_by(Reason.STILL_STORED),
-            *[change.bridge or ""] * checked.stopped_by(Reason.STORED_VERSION_REMOVED),
-            *[present.storage] * doubted,
+        destinations = [
+            (release.storage, must_leave),
+            (change.converted_to, stopped_by(Reason.STILL_STORED)),
+            (change.bridge or "", stopped_by(Reason.STORED_VERSION_REMOVED)),
+            (present.storage, doubted),
         ]
-    return next((version for version in wanted if version in present.served), "")
+    first = next((version for version, needed in destinations if needed and version in present.served), "")
+    return replace(plan, migrates_first_to=first)
 
 
-def _mendable_hold(problem: Notice) -> tuple[str, Check] | None:
-    """Returns the version and the check behind a problem, if a repair would clear it."""
-    check = problem.fact.particulars.get("check")
-    if (
-        isinstance(check, Check)
-        and check.name in _MENDABLE
-        and check.result is Result.FAILED
-        and check.remedies
-    ):
-        return problem.fact.particulars["version"], check
-    return None
+def _with_mending(plan: CrdPlan, change: CrdChange, holds: list[_Hold]) -> CrdPlan:
+    present, storage = change.present, plan.prepared_storage
+    old = {hold.version for hold in holds}
+    if plan.checked.stopped_by(Reason.STALE_MANAGED_FIELDS):
+        old.update(change.removed)
+    # A bridge takes the webhook away, so it waits for whatever needs the versions that this converts.
+    needs_webhook = present.webhook and (plan.migrates_first_to or old - {present.storage})
+    if plan.bridge and not plan.moves and needs_webhook:
+        plan, storage = replace(plan, bridge=None), present.storage
+    if not old - {storage}:
+        return plan
+    later = (name for name in old - {storage} if name in present.served and not precedes(name, storage))
+    helm = any(hold.check == "HelmReleases" for hold in holds)
+    return replace(plan, mending=Mending(also_old=tuple(sorted(later)), helm=helm))
 
 
 def _objections(plan: CrdPlan, order: Order, installer: Installer | None) -> list[Notice]:
@@ -245,11 +247,12 @@ def _objections(plan: CrdPlan, order: Order, installer: Installer | None) -> lis
         found.append(Notice(Reason.DOWNGRADE, fact, remedies=(Again(adding=("--downgrade",)),)))
     if (pending := plan.checked.moves) and pending.objects and not plan.moves:
         found.append(Notice(Reason.MOVE_UNFINISHED, pending.unending()))
-    moves_flag = plan.moves or (present and plan.prepared_storage != present.storage)
+    # Helm acts only when it is told to, and the others at any time.
+    reverted = installer and installer.tool is not Tool.HELM and (plan.moves or plan.moves_flag)
     if installer and order.applies and plan.differs:
         fact = Fact("upgrade.installer-applies", installer=installer)
         found.append(Notice(Reason.MANAGED_ELSEWHERE, fact, remedies=(Again(adding=("--no-apply",)),)))
-    elif installer and moves_flag and installer.tool is not Tool.HELM:  # Helm acts only when it is told to
+    elif reverted:
         fact = Fact("upgrade.installer-reverts", installer=installer, version=plan.prepared_storage)
         overruling = Again(adding=("--skip-check", "ManagedElsewhere"))
         found.append(Notice(Reason.MANAGED_ELSEWHERE, fact, remedies=(overruling,)))

@@ -1,15 +1,18 @@
-"""What an upgrade has done to each CRD."""
+"""Records what an upgrade has done to each CRD."""
 
-import contextlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
-from restow.engine.job import Job
+from restow.engine.job import Job, each
+from restow.model.crd import Crd
 from restow.model.facts import Notice, failed_verdict
 from restow.model.outcome import Outcome
 from restow.repair.result import CrdRepair
 from restow.upgrade.planning import CrdPlan, Order
+
+T = TypeVar("T", Crd, CrdPlan)
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Migration:
 
 @dataclass
 class Work:
-    """On one CRD. A rehearsal that went well, and a job that had nothing to do, are left out."""
+    """Holds the work on one CRD, less a rehearsal that went well and a job that had nothing to do."""
 
     jobs: list[Migration | CrdRepair] = field(default_factory=list)
     problems: list[Notice] = field(default_factory=list)  # of restow's own reads and writes of the CRD
@@ -40,11 +43,7 @@ class Work:
             self.jobs.append(Migration(outcome, rehearsed))
 
 
-@contextlib.contextmanager
-def recording(job: Job, name: str, work: Work) -> Iterator[None]:
-    """Makes whatever stops the body a problem of `work`."""
-    with job.recording(Outcome(name=name, problems=work.problems)):
-        yield
+Step = Callable[[Job, T, Work], Awaitable[None]]
 
 
 @dataclass
@@ -58,6 +57,22 @@ class Upgrade:
     @property
     def ok(self) -> bool:
         return all(work.ok for work in self.work.values()) and all(plan.checked.ok for plan in self.plans)
+
+    async def side_by_side(self, job: Job, crds: Iterable[T], step: Step[T]) -> None:
+        """Takes a step for all the CRDs at once. Whatever stops it for one becomes a problem of that one."""
+        by_name = {crd.name: crd for crd in crds}
+
+        async def take(job: Job, name: str) -> None:
+            with job.recording(Outcome(name=name, problems=self.work[name].problems)):
+                await step(job, by_name[name], self.work[name])
+
+        await each(job, list(by_name), take)
+
+    async def in_turn(self, job: Job, plans: Iterable[CrdPlan], step: Step[CrdPlan]) -> None:
+        """Takes a step for one CRD after another, until any has a problem."""
+        for plan in plans:
+            if self.ok:
+                await self.side_by_side(job, [plan], step)
 
     def verdict(self, plan: CrdPlan) -> str:
         checked, work = plan.checked, self.work[plan.name]
