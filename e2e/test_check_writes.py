@@ -85,11 +85,14 @@ def test_a_webhook_may_go_only_once_the_objects_have_been_through_it(cluster):
 
     assert result.code == 1
     follow(cluster, notice(result, "StillStored")["commands"])
-    assert check_release(kind, manifests[kind]).code == 0
+    assert notice(check_release(kind, manifests[kind]), "VersionInUse")["paths"] == ["spec.size"]
+    assert check_release(kind, manifests[kind], "--skip-check=Writers").code == 0
     for item, manifest in manifests.items():
         item.install(manifest)
         label(item, "w")
     assert (kind.specs(), naive.specs()) == ({"w": {"size": 5000}}, {"w": {"size": 5}})
+    kind.apply("v1alpha1", {"w": {"size": 5}})  # the manifest that had not moved after all
+    assert kind.specs() == {"w": {"size": 5}}
 
 
 def test_what_only_the_applied_release_would_show_is_foreseen(cluster):

@@ -31,7 +31,7 @@ from restow.upgrade.upgrading import upgrade
 ROUNDS = range(*map(int, os.environ.get("RESTOW_ROUNDS", "24").split(":")))
 AT_ONCE = 25
 # The clients of a version that goes are taken to move with the release. Those checks have tests of their own.
-SKIPPED = ("Traffic", "Writers", "OwnerReferences", "HelmReleases", "Configuration")
+SKIPPED = ("Traffic", "OwnerReferences", "HelmReleases", "Configuration")
 CANNOT_KNOW = {"StillStored", "StaleManagedFields"}  # these block for what no read can rule out
 
 
@@ -40,6 +40,13 @@ class Round:
         self.cluster, self.world, self.kind = cluster, world, Kind(cluster, world.first)
         self.clients = Clients(self.kind, world)
         self.requests, self.meddled = None, False
+        old = [
+            item["name"]
+            for item in world.release["spec"]["versions"]
+            if item["served"] and not item["storage"]
+        ]
+        # The manifests of a version that stays do not move, so what they do without the webhook counts.
+        self.skipped = SKIPPED if world.drops_webhook and FIRST in old else (*SKIPPED, "Writers")
 
     def install(self, manifest):
         return self.cluster.try_apply(self.kind.crd_path, manifest, "installer", force="true")
@@ -84,7 +91,7 @@ class Round:
     async def upgrade(self, api, folder):
         file = folder / f"{self.world.seed}.json"
         file.write_text(json.dumps(self.world.release))
-        job = Job(api=api, settle=1, patience=5, skip_checks=frozenset(SKIPPED))
+        job = Job(api=api, settle=1, patience=5, skip_checks=frozenset(self.skipped))
         request = Request(files=read_release([str(file)]), quiet=0)
         self.result = await upgrade(job, request, Order(downgrade=True))
         (self.report,) = upgrade_report(self.result, request).to_json()["crds"]
@@ -217,9 +224,10 @@ def test_the_verdict_on_a_random_release_is_what_then_happens(cluster, first, tm
     marker.flip("v1")  # the server learns of changes to CRDs in their order
     each(Round.age, rounds)
 
-    if checked := [item for item in rounds if not item.world.by_upgrade]:
+    for skipped in {item.skipped for item in rounds if not item.world.by_upgrade}:
+        checked = [item for item in rounds if not item.world.by_upgrade and item.skipped == skipped]
         releases = json.dumps([item.world.release for item in checked])
-        flags = ["--quiet-period=0s", "-o", "json", *(f"--skip-check={name}" for name in SKIPPED)]
+        flags = ["--quiet-period=0s", "-o", "json", *(f"--skip-check={name}" for name in skipped)]
         reports = cluster.restow("check", "-f", "-", *flags, stdin=releases).json["crds"]
         for item, report in zip(checked, reports, strict=True):
             item.report, item.refused = report, not item.install(item.world.release).ok

@@ -1,9 +1,12 @@
 """What a release does to the objects of a cluster, on the stand-in."""
 
+import json
+
 import pytest
 
 from restow.check.waivers import Waiver
 from restow.migrate.steps import migrate_crd
+from restow.model.schema.claims import LAST_APPLIED
 from tests.support.checking import check, judge, next_release, told
 from tests.support.engine import flipped, widgets
 from tests.support.releases import found
@@ -150,6 +153,61 @@ def test_a_webhook_may_go_only_once_no_stored_object_needs_it(cluster, flag_has_
     assert harms(judge(kind, manifest)) == [("StillStored", ("spec.size",), 1, "default/w")]
     migrate(kind, "v1")
     assert (check(kind, manifest)["verdict"], judge(kind, manifest).harms) == ("safe", ())
+
+
+def overwritten(kind, **options):
+    """The paths that an applier of v1alpha1 would overwrite once the webhook is gone."""
+    report = check(kind, next_release(kind, BOTH, storage="v1", conversion=None), run=["Writers"], **options)
+    return [path for item in report["problems"] if item["reason"] == "VersionInUse" for path in item["paths"]]
+
+
+def test_a_webhook_may_not_go_while_it_converts_for_an_applier(cluster):
+    kind = cluster.kind(conversion=cluster.converter(in_thousands).conversion)
+    kind.seed("v1alpha1", {"w": {"size": 5}})
+    kind.flip("v1")
+    assert overwritten(kind) == ["spec.size"]
+
+    migrate(kind)  # which relabels the applier, and leaves its manifest as it is
+
+    assert (overwritten(kind), overwritten(kind, allow="spec.size")) == (["spec.size"], [])
+    kind.install(next_release(kind, BOTH, storage="v1", conversion=None))
+    assert kind.try_apply("v1alpha1", "w", {"size": 5}).ok
+    assert kind.specs() == {"w": {"size": 5}}  # and no longer 5000
+
+
+@pytest.mark.parametrize(
+    ("manifest", "paths"), [(None, []), ("v1", []), ("v1alpha1", ["spec.size"])], ids=str
+)
+def test_an_object_that_was_created_counts_by_its_last_client_side_apply(cluster, manifest, paths):
+    kind = cluster.kind(conversion=cluster.converter(in_thousands).conversion)
+    notes = {LAST_APPLIED: json.dumps(kind.body(manifest, "w", {}))} if manifest else {}
+    cluster.create(kind.path("v1alpha1"), kind.body("v1alpha1", "w", {"size": 5}, annotations=notes))
+    kind.flip("v1")
+    migrate(kind)
+
+    assert overwritten(kind) == paths
+
+
+def test_an_applier_holds_no_webhook_that_changes_nothing_or_is_dead(cluster):
+    webhooks = cluster.converter(), cluster.converter(in_thousands)
+    kinds = [flipped(cluster, conversion=webhook.conversion) for webhook in webhooks]
+    for kind in kinds:
+        migrate(kind)
+    webhooks[1].running = False
+
+    for kind in kinds:
+        report = check(kind, next_release(kind, BOTH, storage="v1", conversion=None), run=["Writers"])
+        assert (report["verdict"], found(report)) == ("safe", ["ConversionRemoved"])
+
+
+def test_the_edit_that_mends_an_object_goes_through_the_stored_version(cluster):
+    kind = holding_legacy(cluster, {"v1beta1": WITH_LEGACY, "v1": WITH_LEGACY})
+    retyped = with_spec(size=INTEGER, colour=STRING, legacy=INTEGER)
+
+    report = check(kind, next_release(kind, {"v1beta1": retyped, "v1": retyped}, storage="v1beta1"))
+
+    command = f"kubectl edit widgets.v1beta1.{kind.group} old -n default"
+    assert {item["command"] for item in report["findings"]} == {command}
 
 
 def test_a_webhook_may_not_go_while_it_converts_for_kubectl(cluster):

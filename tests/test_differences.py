@@ -327,3 +327,17 @@ def test_an_object_that_becomes_atomic_as_a_whole_is_unproven(tmp_path):
 
     assert (report["verdict"], found(report)[0]) == ("unproven", "Unclassified")
     assert found(against(tmp_path, atomic, atomic).crd) == []
+
+
+@pytest.mark.parametrize(
+    ("schema", "reason"),
+    [
+        (PLAIN | {"x-kubernetes-map-type": "atomic"}, "Unclassified"),
+        (with_spec(tags={"type": "array", "items": STRING, "uniqueItems": True}), "ReleaseRefused"),
+    ],
+)
+@pytest.mark.parametrize("version", ["v1", "v1beta1"])
+def test_a_node_that_is_at_fault_is_found_in_a_new_field_or_version_too(tmp_path, schema, reason, version):
+    report = against(tmp_path, crd(v1=PLAIN), crd(**{"v1": PLAIN, version: schema})).crd
+
+    assert reason in [item["reason"] for item in report["problems"]]

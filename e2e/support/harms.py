@@ -19,8 +19,6 @@ NAMED_BY = {
     "lost": set(),  # no warning will do
     "unreadable": set(),
     "lost by a client that nobody has": _DROPPED,
-    # The object came through whole, and its owner then sent the old shape with no webhook left to convert it.
-    "overwritten by an unconverted manifest": {"ConversionRemoved"},
     "reads differently": _DROPPED | {"DefaultChanged", "DefaultDropped", "ValueAdded"},
     "refused": _INVALID | {"ConversionRemoved", "ConversionNotChecked"},
     "apply fails": _UNTRACKABLE | _DROPPED,
@@ -155,18 +153,7 @@ class Clients:
                 filled = old in ("{}", "[]") and any(key.startswith(path) for key in shown[self._storage])
                 if gone and path in given and not filled and not self._may_be_a_default(path, old):
                     kind = "lost" if ordinary else "lost by a client that nobody has"
-                    unconverted = (write, version, path) == (
-                        "apply",
-                        FIRST,
-                        "spec.amount",
-                    ) and self._world.drops_webhook
-                    yield Harm(
-                        "overwritten by an unconverted manifest" if unconverted else kind,
-                        name,
-                        path,
-                        write,
-                        version,
-                    )
+                    yield Harm(kind, name, path, write, version)
                 elif now.get(FIRST, now[self._storage]) != old:
                     yield Harm("reads differently", name, path, write, version)
 

@@ -26,11 +26,11 @@ def next_release(kind, versions, *, storage, unserve=(), **spec):
     return kind.manifest | {"spec": {key: value for key, value in parts.items() if value is not None}}
 
 
-def check_all(cluster, manifests, *, allow="", skip=(), waivers=(), others=(), backup=None):
-    """The JSON of each CRD. Nobody looks for the users of a version that goes."""
+def check_all(cluster, manifests, *, allow="", skip=(), run=(), waivers=(), others=(), backup=None):
+    """The JSON of each CRD. Of the checks for the users of a version, only those in `run` are made."""
     request = Request(files=Release(["crds"], [*map(Crd, manifests)], [*others], set()), waivers=waivers)
     allowances = tuple(parse_allowances(allow)) if allow else ()
-    job = cluster.job(skip_checks=frozenset((*CHECKS, *skip)), allowances=allowances, backup=backup)
+    job = cluster.job(skip_checks=frozenset({*CHECKS, *skip} - {*run}), allowances=allowances, backup=backup)
     report = release_report(cluster.run(check_release(job, request)), request)
     return json.loads(json.dumps(report.to_json()))["crds"]
 
