@@ -42,7 +42,8 @@ class Users:
             quiet=request.quiet,
             skip=job.skip_checks,
             search=search,
-            may_touch=request.may_touch,
+            # A touch goes through the storage version, and would count as a call to it.
+            may_touch=request.may_touch and present.storage not in upgrade.withdrawn,
             audit_log=request.audit_log,
             successor=self._refuge or release.storage,
         )
@@ -62,7 +63,7 @@ class Users:
         if "Writers" in self._job.skip_checks:
             self._writers = Check("Writers", Result.SKIPPED)
         else:
-            kind = "retire.move-writers-first" if self._refuge else "retire.move-writers-along"
+            kind = "check.move-writers-first" if self._refuge else "check.move-writers-along"
             self._writers = self._managers.judge(Fact(kind, to=self._evidence.successor))
         await self._evidence.look_at(*RECORDS)
 
@@ -79,12 +80,14 @@ class Users:
             why, remedies = check.fact, (checked.accepting,) if check is self._writers else check.remedies
             # A repair points everything to the storage version, so it cannot leave that one.
             if check.remedies and version == upgrade.present.storage:
-                why, remedies = Fact("retire.repair-later", why=why, version=version, name=check.name), ()
-            fact = Fact("retire.withdrawn", version=version, removed=removed, check=check, why=why)
+                why, remedies = Fact("check.repair-later", why=why, version=version, name=check.name), ()
+            fact = Fact(
+                "check.in-use", version=version, removed=removed, check=check, why=why, to=self._refuge
+            )
             checked.problems.append(Notice(check.reason, fact, remedies=remedies))
         # The migration that a stored version needs relabels its entries anyway.
         if removed and version not in upgrade.stored and (stale := self._managers.labelled):
-            fact = Fact("retire.stale-labels", version=version, managers=stale.facts)
+            fact = Fact("check.stale-labels", version=version, managers=stale.facts)
             repair = repair_command(upgrade.present, version)
             checked.problems.append(Notice(Reason.STALE_MANAGED_FIELDS, fact, remedies=(repair,)))
         checked.notices += [*self._managers.warnings(), *self._evidence.warnings]
