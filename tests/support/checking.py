@@ -12,7 +12,7 @@ from restow.guard.review import Operation, Review
 from restow.model.allowances import parse_allowances
 from restow.model.checks import CHECKS
 from restow.model.crd import Crd
-from restow.report.check import release_report
+from restow.report.check import check_report
 
 
 def next_release(kind, versions, *, storage, unserve=(), **spec):
@@ -26,13 +26,17 @@ def next_release(kind, versions, *, storage, unserve=(), **spec):
     return kind.manifest | {"spec": {key: value for key, value in parts.items() if value is not None}}
 
 
-def check_all(cluster, manifests, *, allow="", skip=(), run=(), waivers=(), others=(), backup=None):
-    """The JSON of each CRD. Of the checks for the users of a version, only those in `run` are made."""
+def report_on(cluster, manifests, *, allow="", skip=(), run=(), waivers=(), others=(), backup=None):
+    """Of the checks for the users of a version, only those in `run` are made."""
     request = Request(files=Release(["crds"], [*map(Crd, manifests)], [*others], set()), waivers=waivers)
     allowances = tuple(parse_allowances(allow)) if allow else ()
     job = cluster.job(skip_checks=frozenset({*CHECKS, *skip} - {*run}), allowances=allowances, backup=backup)
-    report = release_report(cluster.run(check_release(job, request)), request)
-    return json.loads(json.dumps(report.to_json()))["crds"]
+    return check_report(cluster.run(check_release(job, request)), request)
+
+
+def check_all(cluster, manifests, **options):
+    """The JSON of each CRD."""
+    return json.loads(json.dumps(report_on(cluster, manifests, **options).to_json()))["crds"]
 
 
 def check(kind, manifest, **options):

@@ -108,25 +108,25 @@ def _check_migrations(cluster: Cluster, chosen: Selection, target: str | None, f
 def _check_against(request: Request, flags: Json) -> NoReturn:
     from restow.check.comparing import compare_releases
     from restow.cli.printing import finish
-    from restow.report.check import release_report
+    from restow.report.check import check_report
     from restow.report.pull_request import with_pins
 
     assert request.releases
     results = run_loop(compare_releases(request.releases.earlier or (), request, flags["allowances"]))
-    report = with_pins(release_report(results, request, live=False), request.releases)
+    report = with_pins(check_report(results, request, live=False), request.releases)
     finish(report, flags["output"], strict=flags["strict"])
 
 
 def _check_on_cluster(cluster: Cluster, request: Request, flags: Json, rules: Sequence[str]) -> NoReturn:
     from restow.check.live_check import check_release
     from restow.cli.runner import run
-    from restow.report.check import release_report
+    from restow.report.check import check_report
     from restow.report.live import before_the_release, with_moves
     from restow.report.pull_request import with_pins
 
     async def work(job: Job) -> Report:
         results = await check_release(job, request)
-        report = with_pins(with_moves(release_report(results, request), results), request.releases)
+        report = with_pins(with_moves(check_report(results, request), results), request.releases)
         return before_the_release(report, results, request.files.paths, rules)
 
     run(cluster, work, writes=False, **flags)

@@ -25,6 +25,11 @@ from restow.report.words.check_changes import detail
 _MOST_OFFERED = 10
 
 
+def check_report(results: Sequence[CheckedCrd], request: Request, *, live: bool = True) -> Report:
+    """Returns the report of `check`, which a whole product must not make longer than a screen or two."""
+    return replace(release_report(results, request, live=live), digest=True)
+
+
 def release_report(results: Sequence[CheckedCrd], request: Request, *, live: bool = True) -> Report:
     used = {waiver for checked in results for waiver in checked.used_waivers}
     return Report(

@@ -62,6 +62,7 @@ class Report:
     key: str = "crds"  # of the entries in JSON
     data: Json = field(default_factory=dict)
     brief: bool = False  # among several entries, only what blocks is told, but for `-o wide`
+    digest: bool = False  # if that is long, warnings are only named, but for `-o wide` and Markdown
     # The runner fills these in.
     context: str | None = None
     server_version: str | None = None

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from restow.report.formats.outline import Block, Command, Diff, Heading, Table, Words, outline
 from restow.report.inert import inert
@@ -26,7 +26,8 @@ class Fold:
 
 
 def render(reports: Sequence[Report], fleet: bool) -> str:
-    blocks = outline(reports, fleet, everything=False)
+    whole = [replace(report, digest=False) for report in reports]  # it folds the warnings instead
+    blocks = outline(whole, fleet, everything=False)
     return "\n".join(_blocks(_folded(blocks, warnings_fail=any(report.strict for report in reports)))).strip()
 
 

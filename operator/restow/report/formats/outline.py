@@ -1,19 +1,24 @@
 """What a person reads, in its order: the answer, what needs them, and the rest. Text and Markdown draw it."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from restow.model.facts import Again, Notice, Remedy
+from restow.model.facts import Again, Notice
+from restow.model.reasons import Reason
 from restow.report.causes import Cause, causes, next_steps
 from restow.report.phrases import listed, plural
+from restow.report.reasons import explanations
 from restow.report.report import Entry, Report
 from restow.report.wording import words
 
 Tone = Literal["good", "bad", "wary"] | None
 
 # A brief report fits on a screen.
+_SCREENFUL = 20  # of blocks. A report of no more is told whole.
+_MOST_NAMED = 3  # CRDs that have a warning
 _MOST_IN_BRIEF = 2  # of the things that are said of one cause
 _LONGEST_IN_BRIEF = 700  # characters that a command adds to the user's own
 
@@ -33,12 +38,6 @@ class Heading(Words):
 @dataclass(frozen=True)
 class Command:
     text: str
-    depth: int
-
-
-@dataclass(frozen=True)
-class _Unspelled:
-    remedy: Remedy
     depth: int
 
 
@@ -91,39 +90,20 @@ def _counts(report: Report) -> str:
 
 
 def _report(report: Report, everything: bool) -> Iterator[Block]:
-    for block in _parts(report, everything):
-        yield (
-            Command(report.invocation.spell(block.remedy), block.depth)
-            if isinstance(block, _Unspelled)
-            else block
-        )
-
-
-def _parts(report: Report, everything: bool) -> Iterator[Block | _Unspelled]:
     entries = report.entries
-    blockers = [(entry.name, item) for entry in entries for item in entry.blockers]
     alone = len(entries) == 1 and not entries[0].row
     if not alone or report.headline:
         yield Heading(report.answer, tone="good" if report.ok else "bad")
-    yield from _notices(report.problems, 0, "bad")
-    if alone:
-        yield from _entry(entries[0])
-    elif report.brief and not everything:
-        yield from _in_brief(causes(blockers), report)
-    else:
-        warnings = [(entry.name, item) for entry in entries for item in entry.warnings]
-        waived = [(entry.name, item) for entry in entries for item in entry.waived]
-        yield from _causes(causes(blockers), report, "bad")
-        yield from _listing([entry for entry in entries if everything or not entry.quiet])
-        yield from _causes(causes(warnings), report, "wary")
-        yield from _causes(causes(waived), report, None)
-    yield from _notices(report.warnings, 0, "wary")
+    yield from _notices(report, report.problems, 0, "bad")
+    yield from _one_entry(report, entries[0]) if alone else _many_entries(report, everything)
+    yield from _notices(report, report.warnings, 0, "wary")
     yield from (Words(note) for note in report.notes)
     if report.strict and report.warned:
         yield Words("With --strict, a warning fails too.", tone="bad")
     for why, commands in next_steps(entries, report.steps).items():
-        yield Words(f"{why}:" if commands else why, 1) if alone else Heading(f"{why}:" if commands else why)
-        yield from (_Unspelled(command, 1 + alone) for command in commands)
+        lead = f"{why}:" if commands else why
+        yield Words(lead, 1) if alone else Heading(lead)
+        yield from (Command(report.invocation.spell(command), 1 + alone) for command in commands)
     if report.diff:
         yield Diff(report.diff.removesuffix("\n"))
 
@@ -132,19 +112,80 @@ def _headline(entry: Entry) -> str:
     return f"{entry.name}: {entry.verdict}: {entry.headline}."
 
 
-def _entry(entry: Entry) -> Iterator[Block | _Unspelled]:
+def _one_entry(report: Report, entry: Entry) -> Iterator[Block]:
     yield Words(_headline(entry), tone="good" if entry.ok else "bad")
-    yield from _notices(entry.blockers, 1, "bad")
+    yield from _notices(report, entry.blockers, 1, "bad")
     yield from (Words(note, 1) for note in entry.notes)
-    yield from _notices(entry.warnings, 1, "wary")
-    yield from _notices(entry.waived, 1, None)
+    yield from _notices(report, entry.warnings, 1, "wary")
+    yield from _notices(report, entry.waived, 1, None)
 
 
-def _notices(notices: Sequence[Notice], depth: int, tone: Tone) -> Iterator[Block | _Unspelled]:
+def _many_entries(report: Report, everything: bool) -> Iterator[Block]:
+    entries = report.entries
+    blockers = causes((entry.name, item) for entry in entries for item in entry.blockers)
+    warnings = causes((entry.name, item) for entry in entries for item in entry.warnings)
+    waived = causes((entry.name, item) for entry in entries for item in entry.waived)
+    whole = [
+        *_causes(report, blockers, "bad"),
+        *_listing([entry for entry in entries if everything or not entry.quiet]),
+        *_causes(report, warnings, "wary"),
+        *_causes(report, waived, None),
+    ]
+    if report.brief and not everything:
+        yield from _in_brief(report, blockers)
+    elif report.digest and not (everything or report.strict) and len(whole) > _SCREENFUL:
+        yield from _in_digest(report, blockers, warnings, waived)
+    else:
+        yield from whole
+
+
+def _in_digest(
+    report: Report, blockers: list[Cause], warnings: list[Cause], waived: list[Cause]
+) -> Iterator[Block]:
+    """Tells all that blocks or is given up, and of each other warning only what it means."""
+    blockers, warnings, waived = (_by_plurals(report, found) for found in (blockers, warnings, waived))
+    yield from _causes(report, blockers, "bad")
+    if shown := [entry for entry in report.entries if entry.ok and not entry.quiet]:
+        yield from _listing(shown)
+    yield from _causes(report, [cause for cause in warnings if cause.reason == Reason.ALLOWED_LOSS], "wary")
+    yield from _causes(report, waived, None)
+    lesser = [cause for cause in warnings if cause.reason != Reason.ALLOWED_LOSS]
+    yield Heading("-o wide shows every CRD" + (", and tells these warnings in full:" if lesser else "."))
+    for cause in lesser:
+        where = (
+            listed(cause.names) if len(cause.names) <= _MOST_NAMED else plural(len(cause.names), report.noun)
+        )
+        yield Words(f"{cause.reason}, in {where}: {explanations()[cause.reason].meaning}", 1, "wary")
+
+
+def _in_brief(report: Report, blockers: list[Cause]) -> Iterator[Block]:
+    """Tells what blocks in a screenful, and then what `-o wide` would add."""
+    unwaived = [replace(cause, waivers=[]) for cause in _by_plurals(report, blockers)]
+    yield from _causes(report, unwaived, "bad", brief=True)
+    warnings = sum(len(entry.warnings) for entry in report.entries)
+    also = f", and {plural(warnings, 'warning')}" if warnings else ""
+    waivers = " It also has the lines for a --waivers file." if any(item.waivers for item in blockers) else ""
+    yield Heading(f"-o wide shows every CRD and object{also}.{waivers}")
+
+
+def _by_plurals(report: Report, found: list[Cause]) -> list[Cause]:
+    """Names each CRD as kubectl lets one, by its plural, unless two in the report share that."""
+    counts = Counter(entry.name.partition(".")[0] for entry in report.entries)
+
+    def short(name: str) -> str:
+        return name.partition(".")[0] if counts[name.partition(".")[0]] == 1 else name
+
+    return [
+        replace(cause, particulars=[([*map(short, names)], text) for names, text in cause.particulars])
+        for cause in found
+    ]
+
+
+def _notices(report: Report, notices: Sequence[Notice], depth: int, tone: Tone) -> Iterator[Block]:
     for index, notice in enumerate(notices):
         yield Words(f"{_label(notice.reason, tone)}: {_prose(words(notice))}", depth, tone)
         if all(notice.remedies != later.remedies for later in notices[index + 1 :]):
-            yield from (_Unspelled(remedy, depth + 1) for remedy in notice.remedies)
+            yield from (Command(report.invocation.spell(remedy), depth + 1) for remedy in notice.remedies)
         yield from _waivers(notice.waivers, depth + 1, tone)
 
 
@@ -153,7 +194,7 @@ def _prose(text: str) -> str:
     return " ".join(text.splitlines())
 
 
-def _waivers(lines: Sequence[str], depth: int, tone: Tone) -> Iterator[Block | _Unspelled]:
+def _waivers(lines: Sequence[str], depth: int, tone: Tone) -> Iterator[Block]:
     if lines and tone:
         yield Words("\n".join(["To accept it, add to your --waivers file:", *lines]), depth)
 
@@ -162,46 +203,29 @@ def _label(reason: str, tone: Tone) -> str:
     return {"wary": f"Warning, {reason}", None: f"Waived, {reason}"}.get(tone, reason)
 
 
-def _in_brief(found: list[Cause], report: Report) -> Iterator[Block | _Unspelled]:
-    """Tells what blocks in a screenful, and then what `-o wide` would add."""
-    for block in _causes([replace(cause, waivers=[]) for cause in found], report, "bad", _MOST_IN_BRIEF):
-        if isinstance(block, _Unspelled) and _is_long(block.remedy):
-            yield Words("That command is long. -o wide prints it, with all that it gives up.", block.depth)
-        else:
-            yield block
-    warnings = sum(len(entry.warnings) for entry in report.entries)
-    also = f", and {plural(warnings, 'warning')}" if warnings else ""
-    waivers = " It also has the lines for a --waivers file." if any(cause.waivers for cause in found) else ""
-    yield Heading(f"-o wide shows every CRD and object{also}.{waivers}")
-
-
-def _is_long(remedy: Remedy) -> bool:
-    return isinstance(remedy, Again) and len(" ".join(remedy.adding)) > _LONGEST_IN_BRIEF
-
-
-def _causes(
-    found: list[Cause], report: Report, tone: Tone, most: int | None = None
-) -> Iterator[Block | _Unspelled]:
-    """Tells each cause, with at `most` so many of its particulars."""
+def _causes(report: Report, found: list[Cause], tone: Tone, *, brief: bool = False) -> Iterator[Block]:
     for index, cause in enumerate(found):
         yield Heading(f"{_label(cause.reason, tone)}, in {plural(len(cause.names), report.noun)}", tone=tone)
-        shown = cause.particulars[:most]
+        shown = cause.particulars[:_MOST_IN_BRIEF] if brief else cause.particulars
         for names, alike in itertools.groupby(shown, key=lambda item: item[0]):
             first, *more = (_prose(text) for _, text in alike)
             yield Words(f"{listed(names)}:" if more else f"{listed(names)}: {first}", 1)
             yield from (Words(text, 2) for text in (first, *more) if more)
         if others := cause.particulars[len(shown) :]:
-            plurals = {name.partition(".")[0] for names, _ in others for name in names}
-            yield Words(f"And more, in {listed(plurals)}.", 1)
+            yield Words(f"And more, in {listed({name for names, _ in others for name in names})}.", 1)
         if cause.shared:
             yield Words(_prose(cause.shared), 1)
         # The user's own command accepts all causes at once, so it stands under the last of them.
         later = [item for other in found[index + 1 :] for item in other.remedies if isinstance(item, Again)]
-        yield from (_Unspelled(command, 2) for command in cause.remedies if command not in later)
+        for remedy in (remedy for remedy in cause.remedies if remedy not in later):
+            if brief and isinstance(remedy, Again) and len(" ".join(remedy.adding)) > _LONGEST_IN_BRIEF:
+                yield Words("That command is long. -o wide prints it, with all that it gives up.", 2)
+            else:
+                yield Command(report.invocation.spell(remedy), 2)
         yield from _waivers(cause.waivers, 1, tone)
 
 
-def _listing(entries: Sequence[Entry]) -> Iterator[Block | _Unspelled]:
+def _listing(entries: Sequence[Entry]) -> Iterator[Block]:
     for group, grouped in itertools.groupby(sorted(entries, key=lambda e: e.group), key=lambda e: e.group):
         members, depth = sorted(grouped, key=_mildness), int(bool(group))
         yield Heading(group)

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 
+from restow.model.checks import Check
+from restow.model.facts import Fact
 from restow.model.installers import Installer
-from restow.report.wording import words
+from restow.report.wording import parts, words
 from restow.report.words import Template, Words
 
 WHOLE_OBJECT = "the object as a whole"
@@ -29,6 +31,15 @@ def _migrate_first(cause: object, target: str, installer: Installer | None) -> T
 def _no_rollback(version: str, way_back: str | None) -> Template:
     way = f"restow upgrade --downgrade can, as it first moves the objects to {way_back}." if way_back else ""
     return f"The release both adds {version} and stores it, so a plain apply cannot roll it back.", way
+
+
+def _in_use(version: str, removed: bool, check: Check, why: Fact, to: str | None) -> Template:
+    """Keeps the fix apart from the cause, so that a fix which several CRDs share is said once."""
+    cause, *fix = parts(why)
+    lead = f"The release {'removes' if removed else 'unserves'} {version}"
+    if check.name == "Writers":
+        return f"{lead}{f', and keeps {to}' if to else ''}. {cause}", *fix
+    return f"{lead}. {check.name}: {cause}", *fix
 
 
 def _rules_unproven(paths: tuple[str, ...], obstacle: object, can_ask: bool, manifests: bool) -> Template:
@@ -70,6 +81,19 @@ WORDS: Words = {
     "removed": (
         "The release removes {version}. A cluster that ever stored it refuses that until it has migrated.",
         ON_THE_CLUSTER,
+    ),
+    "in-use": _in_use,
+    "move-writers-first": "Change their manifests or code to the version that it keeps. If that comes with "
+    "this upgrade, skip the check Writers.",
+    "move-writers-along": "No version is served both before and after this release, and the cluster does not "
+    "serve {to} yet. To break no apply, first upgrade to a release that serves both, then convert the "
+    "manifests, and then come to this one. Or change them together with this upgrade, and skip the check "
+    "Writers.",
+    "repair-later": "{why} restow repair can do that only once {version} is not stored. So skip the check "
+    "{name}, and repair right after the upgrade.",
+    "stale-labels": (
+        "managedFields still name {version} for {managers:list}.",
+        "Without that version, server-side apply fails on those objects. Relabel them first.",
     ),
     "subresource-differs": (
         "The {name} subresource differs between {versions:and}, so a write that works through one is dropped "
