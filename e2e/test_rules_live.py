@@ -24,13 +24,15 @@ def ports(**more):
 
 OLD = with_spec(size=INTEGER, wait=INTEGER, host=STRING, ports=ports(port=INTEGER))
 NEW = with_spec(replicas=INTEGER, wait=INTEGER, host=fields(name=STRING), routes=ports(number=INTEGER))
-OLD["properties"]["status"], NEW["properties"]["status"] = fields(phase=STRING), fields(state=STRING)
+OLD["properties"]["status"] = fields(phase=STRING, lag=INTEGER)
+NEW["properties"]["status"] = fields(state=STRING, lag=INTEGER)
 BOTH = {"v1alpha1": OLD, "v1": NEW}
 RENAME = {"rename": {"from": "spec.size", "to": "spec.replicas"}}
 RULES = [
     RENAME,
     {"rename": {"from": "status.phase", "to": "status.state"}},
     {"multiply": {"from": "spec.wait", "by": 1000}},
+    {"multiply": {"from": "status.lag", "by": 1000}},
     {"rename": {"from": "spec.host", "to": "spec.host.name"}},
     {"rename": {"from": "spec.ports[*].port", "to": "spec.routes[*].number"}},
 ]
@@ -110,10 +112,12 @@ def labelling(kind, names):
 def test_killed_again_and_again_beside_a_client_that_writes_it_loses_nothing(cluster, tmp_path):
     kind, proxy = cluster.kind({"v1alpha1": OLD}), Proxy(cluster)
     kind.apply("v1alpha1", dict.fromkeys("abcd", SPEC))
+    cluster.patch(kind.path("v1alpha1", "a") + "/status", {"status": {"lag": 7}}, fieldManager="kubectl-edit")
     manifest = release(kind, BOTH, storage="v1")
     file, flags = saved(tmp_path, manifest), by_rules(kind, tmp_path)
     steps = (
         lambda request: request.rewrites(kind),
+        lambda request: request.rewrites(kind) and request.path.endswith("/status"),
         lambda request: request.rewrites(kind) and request.body.startswith(b"{"),  # it hands fields back
         lambda request: request.prunes(kind),
     )
@@ -131,7 +135,9 @@ def test_killed_again_and_again_beside_a_client_that_writes_it_loses_nothing(clu
     assert {*written} == {"v1alpha1", "v1"}
     assert (kind.specs(), kind.versions_in_etcd()) == (dict.fromkeys("abcd", MOVED), {"v1": 4})
     assert (kind.crd()["spec"]["versions"], kind.stored_versions()) == (manifest["spec"]["versions"], ["v1"])
-    assert all(managers(obj) - {"owner"} == {"kubectl-label"} for obj in kind.stored().values())
+    others = {name: managers(obj) - {"owner"} for name, obj in kind.stored().items()}
+    assert others == {name: {"kubectl-label"} for name in "bcd"} | {"a": {"kubectl-label", "kubectl-edit"}}
+    assert kind.stored()["a"]["status"] == {"lag": 7000}
     assert kind.try_apply("v1", "a", {"replicas": 2}, manager="other").status_code == 409
 
 

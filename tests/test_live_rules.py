@@ -1,6 +1,7 @@
 """`--rules` on the stand-in: each way to move objects, with a kill or a client's write at each moment."""
 
 import asyncio
+import contextlib
 import itertools
 import json
 import random
@@ -371,6 +372,35 @@ def test_a_status_moves_through_its_subresource_and_keeps_its_owner(world):
     )
     assert world.migrate("v1").ok
     assert (kind.stored()["a"]["status"], world.owners("a")) == ({"state": "up"}, {"it": {"status.state"}})
+
+
+@pytest.mark.parametrize("mishap", ["kill", "another write"])
+@pytest.mark.parametrize("moment", range(3))
+def test_a_status_that_changes_in_place_is_converted_exactly_once(world, mishap, moment):
+    schema = fields(spec=fields(wait=INTEGER), status=fields(wait=INTEGER, phase=STRING))
+    rules = [{"multiply": {"from": f"{part}.wait", "by": 1000}} for part in ("spec", "status")]
+    kind, writes = (
+        world.start({"v1alpha1": schema, "v1": schema}, {"a": {"wait": 2}}, rules),
+        itertools.count(),
+    )
+    status = {"status": {"wait": 5, "phase": "up"}}
+    world.cluster.patch(kind.path("v1alpha1", "a") + "/status", status, fieldManager="it")
+
+    def interfere(request):
+        if is_write(request) and "/widgets/a" in request.path and next(writes) == moment:
+            if mishap == "kill":
+                raise Killed
+            world.cluster.patch(kind.path("v1", "a"), {"metadata": {"labels": {"n": "1"}}}, fieldManager="x")
+
+    world.cluster.hook = interfere
+    with contextlib.suppress(BaseExceptionGroup):
+        world.migrate("v1")
+    assert world.migrate("v1").ok
+
+    stored, owners = kind.stored()["a"], world.owners("a")
+    assert (stored["spec"], stored["status"]) == ({"wait": 2000}, {"wait": 5000, "phase": "up"})
+    assert owners.keys() - {"x"} == {"owner", "it"}
+    assert owners["it"] == {"status.wait", "status.phase"}
 
 
 def test_a_dry_run_plans_the_move_and_writes_nothing(world):

@@ -1,4 +1,4 @@
-"""Moves managedFields entries off old versions without losing an owner."""
+"""Reads and edits managedFields entries, so that an object leaves old versions and keeps its owners."""
 
 import contextlib
 from collections.abc import Collection, Iterable, Iterator
@@ -17,6 +17,10 @@ def entries_of(obj: Json) -> list[Json]:
 
 def with_entries(obj: Json, entries: list[Json]) -> Json:
     return obj | {"metadata": obj["metadata"] | {"managedFields": entries}}
+
+
+def fields_of(entry: Json) -> Json:
+    return entry.get("fieldsV1") or {}
 
 
 def manager_of(entry: Json) -> str:
@@ -42,7 +46,7 @@ def relabel(entries: list[Json], moving: Collection[int], api_version: str) -> l
         twin = merged.get(identity(entry))
         if twin is not None:
             times = [item["time"] for item in (twin, entry) if item.get("time")]
-            fields = union(twin.get("fieldsV1") or {}, entry.get("fieldsV1") or {})
+            fields = union(fields_of(twin), fields_of(entry))
             entry = entry | {"fieldsV1": fields} | ({"time": max(times)} if times else {})
         merged[identity(entry)] = entry
     return list(merged.values())
@@ -93,11 +97,29 @@ def owns_fields(entries: Iterable[Json]) -> bool:
 
 def with_heirs(entries: list[Json], api_version: str) -> list[Json]:
     """Adds a copy of the entries that claims no real field, so that a kill cannot lose what a write takes."""
-    copies = {
-        f"f:{encode(entry | {'fieldsV1': None}).decode()}": entry.get("fieldsV1") or {} for entry in entries
-    }
+    copies = {f"f:{encode(entry | {'fieldsV1': None}).decode()}": fields_of(entry) for entry in entries}
     record = {"manager": _HEIRS, "operation": "Apply", "apiVersion": api_version, "fieldsType": "FieldsV1"}
     return [*entries, record | {"fieldsV1": {_HEIRS_FIELD: copies}}] if entries else []
+
+
+def unwritten_status(entries: list[Json], api_version: str) -> list[Json]:
+    """Returns entries that claim the status as the versions other than `api_version` wrote it.
+
+    They go with a write that relabels the owners before the status is converted. The server ends each claim
+    when its value changes, so they tell a later run which values still have the old shape.
+    """
+    marks = [
+        {
+            "manager": _HEIRS,
+            "operation": "Update",
+            "apiVersion": entry["apiVersion"],
+            "fieldsType": "FieldsV1",
+        }
+        | {"fieldsV1": {"f:status": status}}
+        for entry in entries
+        if entry.get("apiVersion") != api_version and (status := fields_of(entry).get("f:status"))
+    ]
+    return relabel(marks, (), api_version)  # which merges twins
 
 
 def _heirs(entries: Iterable[Json]) -> Iterator[Json]:
@@ -108,11 +130,11 @@ def _heirs(entries: Iterable[Json]) -> Iterator[Json]:
 
 
 def given_back(found: list[Json], sent: list[Json]) -> list[Json]:
-    """`found` without restow, whose fields return to those who had them in `sent`."""
+    """Returns `found` without restow, whose fields return to those who had them in `sent`."""
     entries = {identity(entry): entry for entry in found if not owns_fields([entry])}
     for ours in (entry for entry in found if entry.get("manager") == MANAGER):
         for heir in sent or _heirs(found):
-            if taken := _common(heir.get("fieldsV1") or {}, ours.get("fieldsV1") or {}):
+            if taken := _common(fields_of(heir), fields_of(ours)):
                 kept = dig(entries.get(identity(heir)), "fieldsV1")
                 fields = union(kept, taken) if kept else taken
                 entries[identity(heir)] = entries.get(identity(heir), heir) | {"fieldsV1": fields}

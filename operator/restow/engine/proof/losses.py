@@ -6,7 +6,7 @@ from typing import Any
 from restow.engine.proof.plan import ProofPlan
 from restow.model.findings import Cause, Finding
 from restow.model.former_labels import former_labels, origins
-from restow.model.ownership import entries_of, given_back, manager_of, version_of
+from restow.model.ownership import entries_of, fields_of, given_back, manager_of, version_of
 from restow.model.paths import Path, allowed
 from restow.model.prunes import written_since_the_flip
 from restow.model.reasons import Reason
@@ -80,7 +80,7 @@ def losses_unseen(plan: ProofPlan, views: Mapping[str, Json]) -> Iterator[Findin
     """Yields the losses that only managedFields show. `views` are what some versions show of one object."""
     crd, obj = plan.crd, next(iter(views.values()))
     for entry in given_back(entries_of(obj), []):
-        version, fields = version_of(entry), entry.get("fieldsV1") or {}
+        version, fields = version_of(entry), fields_of(entry)
         if (own := _schema_of_claims(plan, version)) is None:
             continue
         # A field that a release took out of a schema stays in etcd, out of every read, until the next write.

@@ -7,6 +7,7 @@ from restow.engine.views import Views
 from restow.kube import errors
 from restow.model.findings import Cause, Finding
 from restow.model.ownership import (
+    fields_of,
     given_back,
     manager_of,
     moves_with_conversion,
@@ -62,7 +63,7 @@ async def plan_labels(plan: ProofPlan, views: Views, stored: Json, *, force: boo
 
 def _without_void_claims(plan: ProofPlan, entry: Json) -> Json:
     """Drops each claim that outlives its value, as it would later pass for a value that etcd still holds."""
-    version, fields = version_of(entry), entry.get("fieldsV1") or {}
+    version, fields = version_of(entry), fields_of(entry)
     pruned_by = [version] if version in plan.crd.versions else []
     if version in plan.sources and not plan.crd.webhook:
         pruned_by.append(plan.target)
@@ -77,7 +78,7 @@ async def _moved(
     plan: ProofPlan, views: Views, stored: Json, entry: Json, force: bool
 ) -> tuple[Json | None, Finding | None]:
     """Returns the entry with its fields as the target divides them, or None if it had better stay."""
-    crd, version, fields = plan.crd, version_of(entry), entry.get("fieldsV1") or {}
+    crd, version, fields = plan.crd, version_of(entry), fields_of(entry)
     if version not in crd.versions:
         return entry, None
     old, new = crd.schema(version), crd.schema(plan.target)

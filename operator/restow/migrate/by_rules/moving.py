@@ -42,13 +42,14 @@ async def migrate_crds(job: Job, chosen: Selection, target: str | None, *, write
         return bool(ruled or distrusted(crd).stale)
 
     async def one(job: Job, name: str) -> Outcome:
-        outcome = Outcome(name=name)
-        with job.recording(outcome):
-            crd = await (hand_back if write else read_crd)(job.api, name)
-            if moved := await _by_rules(job, crd, target or crd.storage, write=write):
-                return moved
-        if not outcome.ok:
-            return outcome
+        if job.rules:
+            outcome = Outcome(name=name)
+            with job.recording(outcome):
+                crd = await (hand_back if write else read_crd)(job.api, name)
+                if moved := await _by_rules(job, crd, target or crd.storage, write=write):
+                    return moved
+            if not outcome.ok:
+                return outcome
         if write:
             return await steps.migrate_crd(job, name, target, vouch=True)
         return await steps.check_crd(job, name, target)

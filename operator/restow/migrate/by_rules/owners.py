@@ -1,9 +1,9 @@
-"""An object's managedFields once its values have moved: each manager owns what has become of its own."""
+"""Works out managedFields for an object whose values have moved: each manager owns what its own became."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from restow.model.ownership import ABSENT, follow, relabel, union
+from restow.model.ownership import ABSENT, fields_of, follow, relabel, union
 from restow.model.paths import Path, covers
 from restow.model.schema.merging import is_atomic, item_step
 from restow.model.schema.tree import ANYTHING, Schema
@@ -11,10 +11,11 @@ from restow.model.values import Json, dig
 
 # The paths that a manager owns, each with whether it owns all below it too.
 Claims = dict[Path, bool]
+Owners = list[tuple[Json, Claims]]  # each entry of an object, with its claims
 
 
 def claims_of(entry: Json, obj: Json, schema: Schema) -> Claims:
-    return dict(_claims(entry.get("fieldsV1") or {}, obj, schema, ()))
+    return dict(_claims(fields_of(entry), obj, schema, ()))
 
 
 def _claims(fields: Json, value: Any, schema: Schema, path: Path) -> Iterator[tuple[Path, bool]]:
@@ -33,14 +34,16 @@ def touch(claims: Claims, path: Path) -> bool:
     return any(covers(path, own) or (whole and covers(own, path)) for own, whole in claims.items())
 
 
-def nearest(owners: Sequence[tuple[Json, Claims]], path: Path) -> list[tuple[Json, Claims]]:
+def nearest(owners: Owners, path: Path) -> Owners:
     """Returns the owners of a value, or else those of the least that holds it."""
-    found = ([item for item in owners if touch(item[1], path[:depth])] for depth in range(len(path), 0, -1))
-    return next(filter(None, found), [])
+    for depth in range(len(path), 0, -1):
+        if found := [(entry, claims) for entry, claims in owners if touch(claims, path[:depth])]:
+            return found
+    return []
 
 
 def moved_entries(
-    owners: Sequence[tuple[Json, Claims]],
+    owners: Owners,
     moves: Mapping[Path, Sequence[Path]],
     added: Sequence[Path],
     after: Json,
@@ -64,25 +67,27 @@ def moved_entries(
         for path, whole in (*_followed(claims, moves, after), *gained.items()):
             if dig(after, *path) is not None and (path[0] != "metadata" or path not in claims):
                 fields = union(fields, _claim(after, schema, path, whole))
-        entries += [entry | {"fieldsV1": fields}] if fields else []
+        if fields:
+            entries.append(entry | {"fieldsV1": fields})
     return relabel(entries, range(len(entries)), after["apiVersion"])
 
 
 def _followed(
     claims: Claims, moves: Mapping[Path, Sequence[Path]], after: Json
 ) -> Iterator[tuple[Path, bool]]:
+    """Yields the claims as they stand after the moves."""
     for path, whole in claims.items():
         source = next((path[:depth] for depth in range(len(path), 0, -1) if path[:depth] in moves), None)
         if source is None:
             yield path, whole
-        for target in moves[source] if source else ():
-            inside = target + path[len(source or ()) :]
-            # A rule that makes another kind of value leaves nothing to follow inside it.
-            yield (target, True) if dig(after, *inside) is None and whole else (inside, whole)
-        for inner, targets in moves.items() if whole else ():
-            yield from (
-                (target, True) for target in targets if len(inner) > len(path) and covers(path, inner)
-            )
+        else:
+            for target in moves[source]:
+                inside = target + path[len(source) :]
+                # A rule that makes another kind of value leaves nothing to follow inside it.
+                yield (target if whole and dig(after, *inside) is None else inside), whole
+        for inner, targets in moves.items():
+            if whole and inner != path and covers(path, inner):  # a part has moved out of what it owns whole
+                yield from ((target, True) for target in targets)
 
 
 def _claim(value: Any, schema: Schema, path: Path, whole: bool) -> Json:
@@ -90,12 +95,10 @@ def _claim(value: Any, schema: Schema, path: Path, whole: bool) -> Json:
     if is_atomic(value, schema) or not (path or whole):
         return {}
     fields: Json = {}
-    for step in path[:1] or (value if isinstance(value, dict) else range(len(value))):
-        part, child = value[step], schema.child(step) or ANYTHING
-        key = f"f:{step}" if isinstance(step, str) else item_step(part, schema)
-        if key:
-            below = _claim(part, child, path[1:], whole)
-            fields[key] = below | (
-                {".": {}} if below and len(path) <= 1 and step not in schema.properties else {}
-            )
+    parts = value if isinstance(value, dict) else range(len(value))
+    for step in path[:1] or parts:
+        if key := f"f:{step}" if isinstance(step, str) else item_step(value[step], schema):
+            fields[key] = _claim(value[step], schema.child(step) or ANYTHING, path[1:], whole)
+            if fields[key] and len(path) <= 1 and step not in schema.properties:
+                fields[key]["."] = {}  # an item of a list or a map is owned itself, too
     return fields

@@ -7,11 +7,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from restow.engine.proof.losses import is_default, judge, loss_at
-from restow.migrate.by_rules.owners import Claims, claims_of, moved_entries, nearest, touch
+from restow.migrate.by_rules.owners import Owners, claims_of, moved_entries, nearest, touch
 from restow.model.crd import Crd
 from restow.model.findings import Cause, Finding, blocks
 from restow.model.ordinary_writes import erased, preferred_version
-from restow.model.ownership import entries_of, given_back, manager_of, owns_fields, version_of, with_entries
+from restow.model.ownership import (
+    entries_of,
+    fields_of,
+    given_back,
+    manager_of,
+    owns_fields,
+    version_of,
+    with_entries,
+)
 from restow.model.paths import Path, allowed, covers
 from restow.model.reasons import Reason
 from restow.model.scaffold import taken_down
@@ -20,13 +28,11 @@ from restow.model.schema.tree import ANYTHING, Schema, as_stored, fits, prune
 from restow.model.schema.validation import violations
 from restow.model.values import Json, content, decode, differences, dig, encode, same
 from restow.model.versions import ranked
-from restow.rules.actions import ABSENT
-from restow.rules.lifting import lowered
-from restow.rules.places import Draft, bound, elements, value_at
-from restow.rules.rule import Change
+from restow.rules.accounting import Refusal, Transferred
+from restow.rules.conversion import Transfer
+from restow.rules.places import ABSENT, Draft, bound, elements, value_at
+from restow.rules.rule import Change, RuleSet
 from restow.rules.rulebook import Rulebook
-from restow.rules.syntax import RuleSet
-from restow.rules.transfer import Refusal, Transfer, Transferred
 
 _LAST_APPLIED = ("metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration")
 
@@ -42,12 +48,12 @@ class Reshaped:
 
     @property
     def by_rules(self) -> bool:
-        """If not, it fares as it would without rules."""
+        """Tells whether the object fares otherwise than it would without rules."""
         return bool(self.changes) or any(item.reason == Reason.LEFT_BY_RULES for item in self.findings)
 
 
 class Reshaper:
-    """For one CRD. It raises BadInput if the rules do not fit."""
+    """Serves one CRD. It raises BadInput if the rules do not fit."""
 
     def __init__(self, rules: RuleSet, present: Crd, release: Crd, target: str, allow_loss: tuple[Path, ...]):
         self.target, self.release = target, release
@@ -58,20 +64,14 @@ class Reshaper:
         self._schema = self._schemas[target]
         self._sources = ranked([*self._schemas.keys() & {rules.hub, *rules.versions} - {target}])
         self._transfer = Transfer(rules, release, present)
+        every = [rule for own in rules.versions.values() for rule in own]
+        self._ends = [path for rule in every for path in (*rule.sources, *rule.targets)]
+        self._roots = {f"f:{path[0]}" for rule in every for path in rule.paths}
         # A place that rules both read and write holds a value of either version, and only its owner tells.
-        moving = [rule for own in rules.versions.values() for rule in own]
-        sources, targets = (
-            [
-                lowered(path)
-                for rule in moving
-                if rule.sources and rule.targets
-                for path in getattr(rule, side)
-            ]
-            for side in ("sources", "targets")
-        )
-        self.shared = {min(a, b, key=len) for a in sources for b in targets if covers(a, b) or covers(b, a)}
-        self._ends = [lowered(path) for rule in moving for path in (*rule.sources, *rule.targets)]
-        self._roots = {f"f:{lowered(path)[0]}" for rule in moving for path in rule.paths}
+        moving = [rule for rule in every if rule.sources and rule.targets]
+        read = [path for rule in moving for path in rule.sources]
+        written = [path for rule in moving for path in rule.targets]
+        self.shared = {min(a, b, key=len) for a in read for b in written if _overlap(a, b)}
 
     @classmethod
     def of(
@@ -87,31 +87,33 @@ class Reshaper:
         return cls(rules, present, release, target, allow_loss)
 
     def reshape(self, views: Mapping[str, Json]) -> Reshaped | None:
-        """Takes the object through each version that it may be stored in. None if it needs nothing."""
+        """Takes the object through each version that it may be stored in. None means it needs nothing."""
         obj = functools.reduce(_joined, views.values())
         entries = given_back(entries_of(obj), [])
-        labels = {version_of(item) for item in entries if self._roots & (item.get("fieldsV1") or {}).keys()}
-        unfinished = owns_fields(entries_of(obj))  # a run was killed between an object's writes
+        # A run that ended between an object's writes has left entries of restow's own.
+        ours = [entry for entry in entries_of(obj) if owns_fields([entry])]
+        unwritten = [entry for entry in ours if version_of(entry) != self.target]
+        labels = {version_of(item) for item in entries + unwritten if self._roots & fields_of(item).keys()}
         source = min(self._sources, key=lambda name: (name not in labels, name not in self._stored))
         before = obj | {"apiVersion": self.release.api_version(source)}
         after = obj | {"apiVersion": self.release.api_version(self.target)}
         if labels == {self.target} and self._is_in_shape(obj):
-            return Reshaped(before, with_entries(after, entries)) if unfinished else None
-        owners = [
-            (item, claims_of(item, obj, self._schemas.get(version_of(item), ANYTHING))) for item in entries
-        ]
-        result = self._converted(before, source, owners)
+            return Reshaped(before, with_entries(after, entries)) if ours else None
+
+        owners = self._with_claims(entries, obj)
+        result = self._converted(before, source, owners, self._with_claims(unwritten, obj))
         if isinstance(result, Finding):
             return Reshaped(before, after, [result])
-        after = self._as_stored(result.obj)
+        after = as_stored(as_stored(result.obj, self._schema), self._schemas[self.release.storage])
         changes = [change for change in result.changes if _took_effect(change, obj, after)]
         earlier = self._moved_earlier(before, source, owners)
-        findings = [
-            *self._losses(before, source, result, after),
-            *self._erased_earlier(obj, entries, earlier),
-        ]
-        if blocks(findings) or not (changes or findings or unfinished or earlier):
-            return Reshaped(before, after, findings, changes) if findings else None
+        findings = [*self._losses(before, source, result, after)]
+        findings += self._erased_earlier(obj, entries, earlier)
+        if blocks(findings):
+            return Reshaped(before, after, findings, changes)
+        if not (changes or findings or ours or earlier):
+            return None
+
         moves = earlier | Transferred(after, changes, []).moves
         added = [path for change in changes if not change.sources for path in change.targets]
         after = with_entries(after, moved_entries(owners, moves, added, after, self._schema))
@@ -121,68 +123,69 @@ class Reshaper:
             if version_of(entry) != self.target or any(touch(claims, path) for path in moves)
             if not entry.get("subresource") and any(touch(claims, path[:1]) for path in (*moves, *added))
         }
-        clients = {
-            manager_of(entry)
-            for entry in entries
-            if not manager_of(entry).startswith("kubectl")  # which follows the preferred version
-            and self._erases(version_of(entry), moves)
-        }
+        clients = {manager_of(entry) for entry in entries if self._would_erase(entry, moves)}
         return Reshaped(before, self._with_last_applied(after), findings, changes, writers, clients - writers)
 
-    def _erases(self, version: str, moves: Mapping[Path, list[Path]]) -> bool:
-        if version not in self.release.served:
-            return False
+    def _with_claims(self, entries: list[Json], obj: Json) -> Owners:
+        return [
+            (item, claims_of(item, obj, self._schemas.get(version_of(item), ANYTHING))) for item in entries
+        ]
+
+    def _would_erase(self, entry: Json, moves: Mapping[Path, list[Path]]) -> bool:
+        """Tells whether a manager writes through a version that has no place for a moved value."""
+        version = version_of(entry)
+        if version not in self.release.served or manager_of(entry).startswith("kubectl"):
+            return False  # kubectl follows the preferred version
         return any(self._schemas[version].at(path) is None for paths in moves.values() for path in paths)
 
     def _is_in_shape(self, obj: Json) -> bool:
         return fits(obj, self._schema) and not any(violations(obj, ANYTHING, self._schema))
 
-    def _as_stored(self, obj: Json) -> Json:
-        return as_stored(as_stored(obj, self._schema), self._schemas[self.release.storage])
-
-    def _converted(self, obj: Json, source: str, owners: list[tuple[Json, Claims]]) -> Transferred | Finding:
-        """Rules know only the old shape, so the values that are in the new one are carried past them."""
-        old, hidden, kept = self._schemas[source], Draft(obj), list[Path]()
+    def _converted(self, obj: Json, source: str, owners: Owners, unwritten: Owners) -> Transferred | Finding:
+        """Applies the rules. They know only the old shape, so values in the new one are carried past them."""
+        old = self._schemas[source]
 
         def is_new(path: Path) -> bool | None:
+            """Tells whether a value has the new shape, if its type or its owners show that."""
             if not _has_place(obj, path, old) or not _has_place(obj, path, self._schema):
                 return _has_place(obj, path, self._schema)
+            if any(touch(claims, path) for _, claims in unwritten):
+                return False
             labels = {version_of(entry) == self.target for entry, _ in nearest(owners, path)}
             return labels.pop() if len(labels) == 1 else None
 
+        hidden, carried = Draft(obj), list[Path]()
         for pattern in self.shared:
             for path in (bound(pattern, element) for element in elements(obj, pattern)):
-                if value_at(obj, path) is not ABSENT and (new := is_new(path)) is not False:
-                    if new is None:
-                        return Finding(Reason.LEFT_BY_RULES, path, cause=Cause.SHAPE_UNKNOWN)
+                new = value_at(obj, path) is not ABSENT and is_new(path)
+                if new is None:
+                    return Finding(Reason.LEFT_BY_RULES, path, cause=Cause.SHAPE_UNKNOWN)
+                if new:
                     hidden.remove(path)
-                    kept.append(path)
+                    carried.append(path)
         result = self._transfer.apply(hidden.value, self.target)
         if isinstance(result, Refusal):
             advice = result.fact.particulars.get("advice", "")
             cause = Cause.RULE_REFUSES if advice else Cause.NO_ITEM
             return Finding(Reason.LEFT_BY_RULES, result.path, advice.strip().rstrip("."), cause)
-        read = [
-            path for change in result.changes for path in change.sources if change.rule.action != "within"
-        ]
-        newer = [
-            path
-            for path in result.lost
-            if any(covers(end, path) or covers(path, end[: len(path)]) for end in self._ends)
-            and not any(covers(other, path) for other in read)
-            and _has_place(obj, path, self._schema)
-            and (value_at(result.obj, path) is ABSENT or is_new(path))
-        ]
+
+        # The rules call a value lost that stands where they would put one. It may have the new shape.
+        read = [path for item in result.changes if item.rule.action != "within" for path in item.sources]
+        lost = []
+        for path in result.lost:
+            at_an_end = any(covers(end, path) or covers(path, end[: len(path)]) for end in self._ends)
+            unread = at_an_end and not any(covers(other, path) for other in read)
+            free = value_at(result.obj, path) is ABSENT or is_new(path)
+            if unread and free and _has_place(obj, path, self._schema):
+                carried.append(path)
+            else:
+                lost.append(path)
+
         # Where both shapes have a value, a client has written the old one since the move.
-        written = [
-            path
-            for change in result.changes
-            if not all(is_default(obj, item, old) for item in change.sources)
-            for path in change.targets
-        ]
-        draft, lost = Draft(result.obj), [path for path in result.lost if path not in newer]
-        for path in (*kept, *newer):
-            overtaken = any(covers(other, path) for other in written)
+        chosen = [item for item in result.changes if not all(is_default(obj, x, old) for x in item.sources)]
+        draft = Draft(result.obj)
+        for path in carried:
+            overtaken = any(covers(other, path) for item in chosen for other in item.targets)
             if not overtaken and not draft.put(path, value_at(obj, path)):
                 lost.append(path)
         return Transferred(draft.value, result.changes, lost)
@@ -197,17 +200,16 @@ class Reshaper:
             yield from (item for item in found if value_at(after, path) != value_at(before, path))
         moved = [path for change in result.changes if change.sources for path in change.targets]
         for item in differences(content(prune(result.obj, self._schema)), content(after)):
-            if item.kind == "dropped" and any(covers(a, item.path) or covers(item.path, a) for a in moved):
+            if item.kind == "dropped" and any(_overlap(path, item.path) for path in moved):
                 yield Finding(Reason.LEFT_BY_RULES, item.path, self.release.storage, Cause.NO_PLACE)
-        if (preferred := preferred_version(self.release)) not in (None, self.target) and result.changes:
-            yield from map(self._loss, erased(self.release, after, str(preferred)))
+        preferred = preferred_version(self.release)
+        if preferred and preferred != self.target and result.changes:
+            yield from map(self._loss, erased(self.release, after, preferred))
 
     def _loss(self, path: Path) -> Finding:
         return Finding(loss_at(path, self._allow_loss), path)
 
-    def _moved_earlier(
-        self, obj: Json, source: str, owners: list[tuple[Json, Claims]]
-    ) -> dict[Path, list[Path]]:
+    def _moved_earlier(self, obj: Json, source: str, owners: Owners) -> dict[Path, list[Path]]:
         """Finds what a webhook has moved on storing the object, while its owners still claim the old path."""
         old = (path for entry, claims in owners if version_of(entry) != self.target for path in claims)
         if all(holds(obj, path) for path in old):
@@ -218,15 +220,15 @@ class Reshaper:
         return {path: targets for path, targets in moves.items() if targets and not holds(obj, path)}
 
     def _erased_earlier(self, obj: Json, entries: list[Json], moved: Iterable[Path]) -> Iterator[Finding]:
-        """A value that a version prunes leaves its claim behind."""
+        """Finds the values that a client's write has pruned already, by the claims that they left."""
         for entry in (entry for entry in entries if version_of(entry) in self._sources):
-            for path in claims_beyond(entry.get("fieldsV1") or {}, self._schema):
+            for path in claims_beyond(fields_of(entry), self._schema):
                 explained = allowed(self._allow_loss, path) or any(covers(path, item) for item in moved)
                 if not holds(obj, path) and not explained:
                     yield Finding(Reason.LOST_TO_ANOTHER_WRITER, path)
 
     def _with_last_applied(self, obj: Json) -> Json:
-        """A client-side apply removes only the fields that its own record has."""
+        """Converts kubectl's record too, since a client-side apply removes only the fields that it has."""
         with contextlib.suppress(ValueError):
             record = decode(dig(obj, *_LAST_APPLIED) or "null")
             if isinstance(dig(record, "metadata"), dict) and isinstance(record.get("apiVersion"), str):
@@ -239,12 +241,16 @@ class Reshaper:
 
 
 def _joined(first: Any, second: Any) -> Any:
-    """Each version hides what only the other has."""
+    """Joins two views of a value, each of which hides what only the other version has."""
     if isinstance(first, dict) and isinstance(second, dict):
         return second | {key: _joined(item, second.get(key)) for key, item in first.items()}
     if isinstance(first, list) and isinstance(second, list) and len(first) == len(second):
         return [*map(_joined, first, second)]
     return first
+
+
+def _overlap(first: Path, second: Path) -> bool:
+    return covers(first, second) or covers(second, first)
 
 
 def _has_place(obj: Json, path: Path, schema: Schema) -> bool:

@@ -21,6 +21,7 @@ from restow.model.ownership import (
     given_back,
     lost_owners,
     owns_fields,
+    unwritten_status,
     version_of,
     with_entries,
     with_heirs,
@@ -104,10 +105,10 @@ class RulePass(Sweep):
         writes, path, owners = self._rule_writes, views.path(self._target), entries_of(after)
         keys = (key for key in content(before) | content(after) if key != "metadata")
         values = {key: after.get(key) for key in keys if not same(before.get(key), after.get(key))}
-        status, expected = {}, after
+        status, expected, entries = {}, after, with_heirs(owners, after["apiVersion"])
         if "status" in values and self._plan.crd.has_status(self._target):  # it takes a write of its own
             status, expected = {"status": values.pop("status")}, after | {"status": before.get("status")}
-        entries = with_heirs(owners, after["apiVersion"])
+            entries += unwritten_status(entries_of(before), after["apiVersion"])
         metadata = {"annotations": dig(after, "metadata", "annotations"), "managedFields": entries}
         patch, size = _patch(before, values, metadata), stored_size(with_entries(after, entries))
         if owners and at_limit(0, size) and at_limit(stored_size(before), size):
