@@ -1,4 +1,4 @@
-"""Copies of the objects that are at risk, which `restow restore` puts back."""
+"""Saves copies of the objects that are at risk, which `restow restore` puts back."""
 
 import asyncio
 import hashlib
@@ -71,7 +71,7 @@ async def save_before_deletion(api: Api, folder: Path, crd: Crd) -> None:
 
 
 def crd_file(folder: Path, crd_name: str) -> Path:
-    """The name has no .yaml, so that nothing takes the file for a part of a release."""
+    """Names a saved CRD's file. It has no .yaml, so that nothing takes it for a part of a release."""
     return folder / f"{crd_name[:_LONGEST_STEM]}.crd"
 
 
@@ -111,11 +111,10 @@ def _portable(obj: Json, annotations: Json) -> bytes:
     """Returns YAML that `kubectl create` takes."""
     metadata = {key: value for key, value in obj["metadata"].items() if key not in _SET_BY_SERVER}
     metadata["annotations"] = (metadata.get("annotations") or {}) | annotations
-    if is_too_deep(as_json := encode(obj | {"metadata": metadata})):
+    obj = obj | {"metadata": metadata}
+    if is_too_deep(as_json := encode(obj)):
         return as_json  # which is YAML too, and holds the parts that were carried along unread
-    text: bytes = yaml.dump(
-        obj | {"metadata": metadata}, Dumper=_Dumper, encoding="utf-8", allow_unicode=True
-    )
+    text: bytes = yaml.dump(obj, Dumper=_Dumper, encoding="utf-8", allow_unicode=True)
     return text
 
 

@@ -62,7 +62,7 @@ class Finding:
 
     @property
     def fact(self) -> Fact:
-        """Its particulars as a clause, without its reason."""
+        """Returns its particulars as a clause, without its reason."""
         return Fact("engine.particulars", subject=self.subject, cause=self.cause, detail=self.detail)
 
 
@@ -78,7 +78,7 @@ def blocks(findings: Iterable[Finding]) -> bool:
 
 
 def path_of(subject: str) -> Path | None:
-    """A subject that an earlier release cut short may be no path."""
+    """Returns the path that a subject names, or None for one that an earlier release cut short."""
     return parse_path(subject) if len(subject) < _LONGEST_TEXT else None
 
 
@@ -103,6 +103,9 @@ class Group:
     cause: str = ""
     detail: str = ""
 
+    def warning(self, target: str) -> Notice:
+        return Notice(self.reason, Fact("engine.warning", group=replace(self), target=target))
+
 
 @dataclass(frozen=True, kw_only=True)
 class AtRisk:
@@ -125,6 +128,8 @@ class AtRisk:
 
 @dataclass(kw_only=True)
 class Tally:
+    """Counts the objects of one pass, and groups their findings. A checkpoint stores it."""
+
     most_named: int = 20
     done: int = 0
     remaining: int = 0
@@ -146,16 +151,12 @@ class Tally:
 
     @property
     def lost_paths(self) -> list[str]:
-        """Paths that together cover every value that blocks an object."""
+        """Returns paths that together cover every value that blocks an object."""
         subjects = {subject for reason, subject in self.groups if reason == Reason.DATA_LOSS}
         return sorted({*subjects, *self.other_losses} - {OTHER_CAUSES})
 
     def warnings(self, target: str) -> list[Notice]:
-        return [
-            Notice(group.reason, Fact("engine.warning", group=replace(group), target=target))
-            for _, group in sorted(self.groups.items())
-            if group.reason not in BLOCKING
-        ]
+        return [group.warning(target) for key, group in sorted(self.groups.items()) if key[0] not in BLOCKING]
 
     def record(self, namespace: str, name: str, findings: list[Finding]) -> None:
         self.remaining = max(0, self.remaining - 1)
@@ -186,7 +187,7 @@ class Tally:
         return reason, subject
 
     def _note_other_loss(self, subject: str) -> None:
-        """Where objects have keys of their own without end, the paths give way to what holds them."""
+        """Notes a lost path. Where objects have keys without end, the paths give way to what holds them."""
         self.other_losses.append(subject)
         while len(self.other_losses) > _MOST_OTHER_LOSSES:
             paths = [*map(parse_path, self.other_losses)]
@@ -239,29 +240,24 @@ class Tally:
         risk, self.at_risk = self.at_risk, None
         if risk is None:
             return
+        still = {(item.namespace, item.name) for item in self.named}
+        vanished = [
+            object_name(x.namespace, x.name) for x in risk.named if (x.namespace, x.name) not in still
+        ]
+        all_named = len(risk.named) >= max(risk.counts.values(), default=0) and self.blocked == len(still)
+        # An object that is now blocked for another reason was never compared.
+        uncompared = max(0, self._blocked_otherwise - risk.blocked_otherwise)
         for subject, count in risk.counts.items():
-            if (Reason.DATA_LOSS, subject) not in self.groups and (
-                Reason.DATA_LOSS,
-                OTHER_CAUSES,
-            ) in self.groups:
+            blocked = self._count_of(Reason.DATA_LOSS, subject)
+            if not blocked and self._count_of(Reason.DATA_LOSS, OTHER_CAUSES):
                 continue  # it may be among those
             accepted = self._count_of(Reason.ALLOWED_LOSS, subject)
-            accepted -= allowed_before._count_of(Reason.ALLOWED_LOSS, subject) if allowed_before else 0
-            gone = count - self._count_of(Reason.DATA_LOSS, subject) - accepted
-            gone -= self._count_of(Reason.LOST_TO_ANOTHER_WRITER, subject)  # their managedFields showed it
-            # An object that is now blocked for another reason was never compared.
-            gone -= max(0, self._blocked_otherwise - risk.blocked_otherwise)
-            if gone > 0:
-                still = {(item.namespace, item.name) for item in self.named}
-                names = (
-                    object_name(i.namespace, i.name) for i in risk.named if (i.namespace, i.name) not in still
-                )
-                certain = (
-                    len(risk.named) >= max(risk.counts.values())
-                    and self.blocked == len(still)
-                    and not accepted
-                )
-                self.count(Reason.LOST_TO_ANOTHER_WRITER, subject, next(names, "") if certain else "", gone)
+            if allowed_before:
+                accepted -= allowed_before._count_of(Reason.ALLOWED_LOSS, subject)
+            known = self._count_of(Reason.LOST_TO_ANOTHER_WRITER, subject)  # their managedFields showed it
+            if (gone := count - blocked - accepted - known - uncompared) > 0:
+                example = vanished[0] if vanished and all_named and not accepted else ""
+                self.count(Reason.LOST_TO_ANOTHER_WRITER, subject, example, gone)
 
     def _count_of(self, reason: str, subject: str) -> int:
         group = self.groups.get((reason, subject))
@@ -272,14 +268,13 @@ class Tally:
         return self.blocked - self.blocked_by_reason[Reason.DATA_LOSS]
 
     def copy(self) -> Tally:
-        groups = {key: replace(group) for key, group in self.groups.items()}
-        counts = self.blocked_by_reason.copy()
+        """Returns a copy that counts by itself. It is made for each page, so it shares what never changes."""
         return replace(
             self,
-            blocked_by_reason=counts,
+            blocked_by_reason=self.blocked_by_reason.copy(),
             named=[*self.named],
             other_losses=[*self.other_losses],
-            groups=groups,
+            groups={key: replace(group) for key, group in self.groups.items()},
             writers={*self.writers},
         )
 

@@ -9,7 +9,7 @@ from restow.model.crd import Crd
 from restow.model.durations import format_time, parse_time
 from restow.model.facts import Fact, Notice, restow
 from restow.model.installers import last_change
-from restow.model.ownership import MANAGER, entries_of, relabel
+from restow.model.ownership import MANAGER, entries_of, manager_of, relabel
 from restow.model.reasons import Reason
 from restow.model.values import Json, dig
 
@@ -39,9 +39,11 @@ def _never_edited(crd: Crd) -> bool:
 
 def other_pruners(crd: Crd) -> list[str]:
     """Returns the managers that shortened storedVersions, or may have and then let go of it."""
+    if on_record(crd):
+        return []
     return [
-        entry.get("manager", "unknown")
-        for entry in ([] if on_record(crd) else entries_of(crd.raw))
+        manager_of(entry)
+        for entry in entries_of(crd.raw)
         if (not _never_edited(crd) if _applies_status(entry) else _owns_the_list(entry))
     ]
 

@@ -19,22 +19,21 @@ _MOST_NAMED = 20
 
 
 def with_moves(report: Report, outcomes: Iterable[Outcome], backup: Folder | None = None) -> Report:
-    """A CRD may have several outcomes, in the order of time. What was done outweighs what was foreseen."""
+    """Adds the rules' part to each entry. A CRD may have several outcomes, in the order of time."""
     entries, saved = {entry.name: entry for entry in report.entries}, False
-    found: dict[str, list[tuple[Outcome, Moves]]] = {}
-    for outcome in outcomes:
-        if isinstance(outcome, Moved | CheckedCrd) and outcome.moves:
-            found.setdefault(outcome.name, []).append((outcome, outcome.moves))
-    for name, own in found.items():
-        outcome, moves = next((item for item in own if item[0].rewriting), own[-1])
-        saved |= outcome.rewriting and moves.objects > 0
-        entry = _with_counts(entries[name], moves, written=outcome.rewriting)
-        entries[name] = _with_objects_left(entry, next((x for x, _ in own if x.tally.blocked), outcome))
+    ruled = [item for item in outcomes if isinstance(item, Moved | CheckedCrd) and item.moves]
+    for name in dict.fromkeys(item.name for item in ruled):
+        own = [item for item in ruled if item.name == name]
+        told = next((item for item in own if item.rewriting), own[-1])  # a deed outweighs a forecast
+        assert told.moves
+        saved |= told.rewriting and told.moves.objects > 0
+        entry = _with_counts(entries[name], told.moves, written=told.rewriting)
+        entries[name] = _with_objects_left(entry, next((item for item in own if item.tally.blocked), told))
     report = replace(report, entries=list(entries.values()))
     if not (saved and backup):
         return report
     why = "Each changed object was saved first. To bring them back"
-    if any(outcome.pruned for own in found.values() for outcome, _ in own):
+    if any(item.pruned for item in ruled):
         why += ", after an upgrade --downgrade with these rules"
     undo = Step(why, restow("restore", str(backup)))
     return replace(report, steps=[*report.steps, undo], data=report.data | {"backup": str(backup)})
@@ -43,7 +42,7 @@ def with_moves(report: Report, outcomes: Iterable[Outcome], backup: Folder | Non
 def before_the_release(
     report: Report, results: Iterable[CheckedCrd], files: Iterable[str], rules: Iterable[str]
 ) -> Report:
-    """The verdict of `check -f --rules` holds only if the objects move before the release is applied."""
+    """Adds the step without which the verdict of `check -f --rules` does not hold: the objects move first."""
     if not (report.ok and any(checked.moves and checked.moves.objects for checked in results)):
         return report
     command = restow("upgrade", *repeated("-f", files), *repeated("--rules", rules))
@@ -55,9 +54,9 @@ def before_the_release(
 
 def _with_counts(entry: Entry, moves: Moves, *, written: bool) -> Entry:
     counts = sorted(moves.counts.items(), key=lambda item: (-item[1], _in_words(item[0])))
-    writers = tuple(moves.writers)
-    data = {"to": moves.target, "objects": moves.objects, "written": written, "writers": writers}
-    entry = replace(entry, data=entry.data | {"rules": data | {"changes": [_json(*x) for x in counts]}})
+    data = {"to": moves.target, "objects": moves.objects, "written": written, "writers": moves.writers}
+    data["changes"] = [_json(move, count) for move, count in counts]
+    entry = replace(entry, data=entry.data | {"rules": data})
     if not moves.objects:
         return entry
     lines = [
@@ -65,13 +64,16 @@ def _with_counts(entry: Entry, moves: Moves, *, written: bool) -> Entry:
         f"for {moves.target}:",
         *(f"{count:>7,}  {_in_words(move)}" for move, count in counts),
     ]
-    warnings = [*entry.warnings, *(item for item in moves.warnings() if item not in entry.warnings)]
-    warnings += [moves.erasers()] if moves.clients and entry.ok else []
+    said = [item.fact for item in entry.warnings]
+    warnings = [*entry.warnings, *(item for item in moves.warnings() if item.fact not in said)]
+    if moves.clients and entry.ok:
+        warnings.append(moves.erasers())
     # Where storage stays, the usual words are "nothing to migrate".
     if written and entry.ok and not entry.data["pruned"]:
         verdict = "migrated" if entry.verdict == "current" else entry.verdict
         headline = f"its objects have the shape of {moves.target}"
-        headline += "; it has yet to be applied" * (verdict == "prepared")
+        if verdict == "prepared":
+            headline += "; it has yet to be applied"
         entry = replace(entry, verdict=verdict, headline=headline, data=entry.data | {"verdict": verdict})
     return replace(entry, notes=[*entry.notes, "\n".join(lines)], warnings=warnings, quiet=False)
 

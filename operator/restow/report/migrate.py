@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from restow.model.facts import Fact, Notice, restow
-from restow.model.findings import Tally
 from restow.model.outcome import Outcome
 from restow.model.reasons import Reason
 from restow.model.versions import precedes
@@ -51,9 +50,7 @@ def _folded(entry: Entry, outcome: Outcome) -> Entry:
     given_up = [group for _, group in sorted(tally.groups.items()) if group.reason == Reason.ALLOWED_LOSS]
     if len(given_up) > _MOST_APART:
         paths = [fill("{} (in {:#object})", group.subject, group.count) for group in given_up]
-        apart = Tally(groups={(group.reason, group.subject): group for group in given_up}).warnings(
-            outcome.target
-        )
+        apart = [group.warning(outcome.target) for group in given_up]
         notice = Notice(Reason.ALLOWED_LOSS, Fact("engine.many-given-up", paths=paths))
         entry = replace(entry, warnings=[notice, *(item for item in entry.warnings if item not in apart)])
     return entry

@@ -8,7 +8,6 @@ from collections.abc import Hashable, Iterable, Iterator
 from restow.kube import errors
 from restow.kube.client import Api
 from restow.kube.discovery import optional_objects
-from restow.model.crd import Crd
 from restow.model.resources import Resource
 from restow.model.values import Json, dig
 
@@ -19,9 +18,9 @@ _MOST_TRAITS = 20_000
 _MOST_VALUES = 16
 
 
-def may_mutate(configurations: Iterable[Json], crd: Crd | Resource) -> bool:
+def may_mutate(configurations: Iterable[Json], resource: Resource) -> bool:
     """Reads webhook configurations and mutating policies. Selectors and versions are taken to match."""
-    return any(_matches(rule, crd) for configuration in configurations for rule in _rules(configuration))
+    return any(_matches(rule, resource) for item in configurations for rule in _rules(item))
 
 
 def _rules(configuration: Json) -> list[Json]:
@@ -29,12 +28,12 @@ def _rules(configuration: Json) -> list[Json]:
     return of_webhooks + (dig(configuration, "spec", "matchConstraints", "resourceRules") or [])
 
 
-def _matches(rule: Json, crd: Crd | Resource) -> bool:
-    resources = {resource.partition("/")[0] for resource in rule.get("resources") or ()}
+def _matches(rule: Json, resource: Resource) -> bool:
+    resources = {name.partition("/")[0] for name in rule.get("resources") or ()}
     return bool(
         {"*", "UPDATE"} & set(rule.get("operations") or ())
-        and {"*", crd.group} & set(rule.get("apiGroups") or ())
-        and {"*", crd.plural} & resources
+        and {"*", resource.group} & set(rule.get("apiGroups") or ())
+        and {"*", resource.plural} & resources
     )
 
 

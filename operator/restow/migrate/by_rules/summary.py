@@ -1,6 +1,7 @@
-"""What rules did to one CRD's objects, or would do, in a size that does not depend on their number."""
+"""Sums up what rules did to one CRD's objects, or would do, in a size that does not grow with them."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from restow.migrate.by_rules.reshaping import Reshaped
@@ -9,6 +10,7 @@ from restow.model.installers import Installer, installer_of
 from restow.model.outcome import Outcome
 from restow.model.paths import Path, Wildcard, generalise
 from restow.model.reasons import Reason
+from restow.rules.rule import Change
 from restow.rules.rulebook import Rulebook
 
 _MOST_WRITERS = 20
@@ -34,24 +36,14 @@ class Moves:
 
     def record(self, reshaped: Reshaped) -> None:
         self.objects += bool(reshaped.changes)
-        self.counts.update(
-            {
-                Move(
-                    change.rule.action,
-                    _general(change.sources, change.rule.sources),
-                    _general(change.targets, change.rule.targets),
-                )
-                for change in reshaped.changes
-            }
-        )
-        self.clients |= reshaped.clients if len(self.clients) < _MOST_WRITERS else set()
-        if reshaped.writers:
+        self.counts.update({*map(_move, reshaped.changes)})
+        if len(self.clients) < _MOST_WRITERS:
+            self.clients |= reshaped.clients
+        if reshaped.writers and len(self.writers) < _MOST_WRITERS:
             installer = installer_of(reshaped.before["metadata"])
-            found: list[Installer | Fact] = (
-                [installer] if installer else [Fact("live.manager", name=name) for name in reshaped.writers]
-            )
-            if len(self.writers) < _MOST_WRITERS:
-                self.writers += (writer for writer in found if writer not in self.writers)
+            managers = [Fact("live.manager", name=name) for name in reshaped.writers]
+            found: Sequence[Installer | Fact] = [installer] if installer else managers
+            self.writers += (writer for writer in found if writer not in self.writers)
 
     def warnings(self) -> list[Notice]:
         rules = repeated("--rules", self.book.files if self.book else ())
@@ -67,8 +59,13 @@ class Moves:
         return Fact("live.keeps-writing", writers=tuple(self.writers))
 
 
+def _move(change: Change) -> Move:
+    rule = change.rule
+    return Move(rule.action, _general(change.sources, rule.sources), _general(change.targets, rule.targets))
+
+
 def _general(paths: tuple[Path, ...], patterns: tuple[Path, ...]) -> tuple[Path, ...]:
-    """The keys of a map may be without end, so there the rule's own paths stand for them."""
+    """Returns the paths for any item. The keys of a map may be without end, so the rule's stand for them."""
     through_a_map = any(Wildcard.KEY in pattern for pattern in patterns)
     return patterns if paths and through_a_map else tuple(dict.fromkeys(map(generalise, paths)))
 
