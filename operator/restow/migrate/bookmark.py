@@ -10,7 +10,7 @@ import re
 
 from restow.kube import errors
 from restow.kube.client import Api
-from restow.kube.crds import read_crd
+from restow.kube.swapping import swap
 from restow.model.crd import Crd, Revision
 from restow.model.durations import format_time
 from restow.model.resources import CRDS
@@ -40,7 +40,7 @@ def without_bookmark(crd: Crd) -> list[Json]:
 
 
 async def leave_bookmark(api: Api, settled: Crd, watermark: str, settle: float) -> None:
-    """If this fails, a later run only takes longer."""
+    """Notes the revision on the CRD. If this fails, a later run only takes longer."""
     revision = settled.revision
     condition = {
         "type": _TYPE,
@@ -51,10 +51,15 @@ async def leave_bookmark(api: Api, settled: Crd, watermark: str, settle: float) 
         ),
         "lastTransitionTime": format_time(api.now()),
     }
+    await set_condition(api, settled.name, condition)
+
+
+async def set_condition(api: Api, crd_name: str, condition: Json) -> None:
+    """Puts a condition into a CRD's status, in place of any of its type. A failure is ignored."""
+
+    def patch(raw: Json) -> Json:
+        others = [item for item in Crd(raw).conditions if item["type"] != condition["type"]]
+        return {"status": {"conditions": [*others, condition]}}
+
     with contextlib.suppress(errors.ApiError):
-        crd = await read_crd(api, settled.name)
-        patch = {
-            "metadata": {"resourceVersion": crd.metadata["resourceVersion"]},
-            "status": {"conditions": [*without_bookmark(crd), condition]},
-        }
-        await api.patch(CRDS.path(name=crd.name, subresource="status"), patch)
+        await swap(api, CRDS.path(name=crd_name), patch, "status")

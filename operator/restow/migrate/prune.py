@@ -5,11 +5,11 @@ from restow.engine.proof.plan import ProofPlan
 from restow.kube import errors
 from restow.kube.client import Api
 from restow.kube.crds import CrdChanged, read_crd
+from restow.kube.editing import patch_as_read
 from restow.kube.retries import retrying
 from restow.migrate.bookmark import without_bookmark
 from restow.model.crd import Crd
 from restow.model.prunes import is_proven, on_record, prune_adopted
-from restow.model.resources import CRDS
 from restow.model.values import Json
 
 
@@ -27,8 +27,7 @@ async def prune_stored_versions(
         if bookmarked and (rest := without_bookmark(crd)) != crd.conditions:
             status["conditions"] = rest
         if status:
-            patch = {"metadata": {"resourceVersion": crd.metadata["resourceVersion"]}, "status": status}
-            crd = Crd(await api.patch(CRDS.path(name=crd.name, subresource="status"), patch))
+            crd = await patch_as_read(api, crd, {"status": status})
         await _record(api, crd)
 
     await retrying(swap, on=(errors.Conflict,))
@@ -42,6 +41,4 @@ async def keep_on_record(api: Api, crd: Crd) -> Crd:
 async def _record(api: Api, crd: Crd) -> Crd:
     if on_record(crd):
         return crd
-    entries = prune_adopted(crd, api.now())
-    metadata = {"resourceVersion": crd.metadata["resourceVersion"], "managedFields": entries}
-    return Crd(await api.patch(CRDS.path(name=crd.name), {"metadata": metadata}))
+    return await patch_as_read(api, crd, {"metadata": {"managedFields": prune_adopted(crd, api.now())}})

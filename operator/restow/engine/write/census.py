@@ -9,8 +9,9 @@ import contextlib
 from collections.abc import Sequence
 
 from restow.kube import errors
-from restow.kube.client import METADATA, Api
+from restow.kube.client import Api
 from restow.kube.crds import read_crd
+from restow.kube.editing import patch_as_read
 from restow.kube.paging import Pager
 from restow.kube.retries import retrying
 from restow.model.crd import Crd
@@ -18,7 +19,6 @@ from restow.model.facts import Fact, Notice
 from restow.model.former_labels import Census, Former, former_labels, noted, with_former_labels
 from restow.model.ownership import version_of
 from restow.model.reasons import Reason
-from restow.model.resources import CRDS
 from restow.model.values import Json
 
 
@@ -59,11 +59,7 @@ class LabelRecord:
         # A client that still writes through the old version would need a write for each of its entries.
         until = 0 if leaving else int(self._api.now())
         formers = noted(formers, entries, self._label, until)
-        metadata = {
-            "resourceVersion": crd.metadata["resourceVersion"],
-            "managedFields": with_former_labels(crd, formers),
-        }
-        await self._api.patch(CRDS.path(name=crd.name), {"metadata": metadata}, accept=METADATA)
+        await patch_as_read(self._api, crd, {"metadata": {"managedFields": with_former_labels(crd, formers)}})
         self._formers, self._counted = formers, self._counted | leaving
 
     async def _census(self, crd: Crd, leaving: set[str]) -> dict[str, Former]:

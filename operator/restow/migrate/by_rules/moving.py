@@ -12,7 +12,7 @@ from restow.engine.proof.plan import ProofPlan, plan_proof
 from restow.kube import errors
 from restow.kube.client import Api
 from restow.kube.crds import CrdChanged, Selection, read_crd
-from restow.kube.editing import edit_crd, hand_back
+from restow.kube.editing import edit_crd, hand_back, take_back_pass
 from restow.kube.retries import retrying
 from restow.migrate import steps
 from restow.migrate.by_rules.reshaping import Reshaper
@@ -27,7 +27,6 @@ from restow.model.facts import Problem
 from restow.model.outcome import Outcome
 from restow.model.prunes import distrusted, is_proven
 from restow.model.reasons import Reason
-from restow.model.resources import CRDS
 from restow.model.scaffold import is_scaffold, scaffold, taken_down
 
 _MOST_CATCH_UPS = 3
@@ -144,8 +143,3 @@ async def _edit(api: Api, crd: Crd, wanted: Crd) -> Crd:
     edited = await edit_crd(api, crd, Crd(guard.judged(crd.raw | {"spec": wanted.spec}, crd)))
     await take_back_pass(api, edited)
     return edited
-
-
-async def take_back_pass(api: Api, crd: Crd) -> None:
-    if guard.JUDGED in crd.annotations:
-        await api.patch(CRDS.path(name=crd.name), {"metadata": {"annotations": {guard.JUDGED: None}}})
