@@ -103,7 +103,7 @@ def test_the_earlier_crd_brings_its_webhook_for_as_long_as_the_repair_takes(clus
 
     result = repair(kind, "-f", earlier, kubeconfig=proxy.kubeconfig)
 
-    assert (result.code, reasons(result, "warnings")) == (0, ["OwnershipNotMoved"])  # of the renamed field
+    assert (result.code, reasons(result, "warnings")) == (0, ["OwnershipLost"])  # of the renamed field
     # The garbage collector can delete a child whose reference names a version that has only just gone.
     assert [request.path for request in proxy.requests if request.is_write][:3] == [
         child,

@@ -8,10 +8,11 @@ import pytest
 from restow.model.crd import Crd
 from restow.model.facts import BadInput, Problem
 from restow.model.schema.tree import prune
-from restow.repair.helm_manifests import misfits, relabelled
+from restow.repair.helm_records import misfits, relabelled
+from restow.repair.owners import handing_back, is_taken_over
 from restow.repair.revived_versions import fenced, revived, withdrawn
 from restow.retire.old_versions import is_outdated, repair_command, restored_versions
-from restow.retire.references import references_handed_back, setters, taken_over
+from restow.retire.references import setters
 from tests.support import generated
 from tests.support.words import raises
 
@@ -120,11 +121,11 @@ def test_only_the_references_that_restow_took_are_handed_back():
     before = child(claim("a", 1, 2), claim("b", 1, operation="Apply"))
     edited = child(claim("meanwhile", 2), claim("restow", 1))
 
-    entries = references_handed_back(edited, before)
+    entries = handing_back(edited, before)["metadata"]["managedFields"]
 
     assert entries == [claim("meanwhile", 2), claim("a", 1), claim("b", 1, operation="Apply")]
-    assert taken_over(edited["metadata"])
-    assert not taken_over({"managedFields": entries})
+    assert is_taken_over(edited["metadata"])
+    assert not is_taken_over({"managedFields": entries})
     assert setters({"managedFields": entries}, [{"uid": "1"}]) == {"a", "b"}
 
 

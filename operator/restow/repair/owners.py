@@ -1,181 +1,171 @@
 """Points owner references at the storage version, and changes nothing else about the child."""
 
-import dataclasses
-from collections.abc import AsyncIterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 
+from restow.engine.failures import objection_to, refusal
 from restow.engine.job import Job
-from restow.engine.throttle import Throttle
+from restow.engine.views import Views
 from restow.engine.write.sizes import stored_size
 from restow.kube import errors
 from restow.kube.client import METADATA
+from restow.kube.discovery import full_name
 from restow.kube.retries import retrying
+from restow.kube.swapping import swap
 from restow.migrate.before_write import Prepare, preparing
 from restow.model.facts import Fact, Notice
-from restow.model.findings import Cause, Finding, Tally, blocks
+from restow.model.findings import Finding, Tally, blocks
 from restow.model.outcome import Outcome, Progress, Stage
-from restow.model.ownership import entries_of, lost_owners
+from restow.model.ownership import MANAGER, entries_of, given_back, version_of
 from restow.model.reasons import Reason
-from restow.model.redaction import redact
 from restow.model.resources import Resource
-from restow.model.values import Json, content, differences
-from restow.repair.result import Patient
-from restow.retire.checks.owner_references import Child, children_in, resource_name
+from restow.model.values import Json, dig
+from restow.repair.result import CrdRepair, Part
+from restow.retire.checks.owner_references import children_in
 from restow.retire.old_versions import is_gone
-from restow.retire.references import (
-    old_references,
-    references_handed_back,
-    references_of,
-    taken_over,
-)
+from restow.retire.references import references_of
 
 
-class OwnerReferences:
-    """One search serves all the CRDs."""
-
-    def __init__(self, job: Job, patients: Sequence[Patient], *, collect_orphans: bool) -> None:
-        self._job = job
-        self._throttle = Throttle(job)
-        self._dry_run = patients[0].result.dry_run
-        self._menders = {
-            (patient.crd.group, patient.crd.kind): _Mender(job, patient, self._throttle, collect_orphans)
-            for patient in patients
-        }
-
-    async def mend(self, resources: list[Resource], unread: list[str | Fact]) -> None:
-        for resource in resources:
-            children = children_in(self._job.api, resource, self._menders_of, unread)
-            if child := await anext(children, None):
-                await self._mend_kind(resource, child, children)
-        self.note_unread(unread)
-
-    def note_unread(self, unread: list[str | Fact]) -> None:
-        for mender in self._menders.values():
-            if others := [name for name in unread if name != mender.crd.name]:
-                fact = Fact("repair.children-unreadable", resources=tuple(others))
-                mender.result.outcome.problems.append(Notice(Reason.CHILDREN_UNREADABLE, fact))
-
-    def _menders_of(self, metadata: Json) -> list["_Mender"]:
-        kinds = dict.fromkeys(
-            (item["apiVersion"].rpartition("/")[0], item["kind"]) for item in references_of(metadata)
-        )
-        own = [self._menders[kind] for kind in kinds if kind in self._menders]
-        needed = [mender for mender in own if mender.old_references(metadata)]
-        return needed or (own[:1] if taken_over(metadata) else [])
-
-    async def _mend_kind(self, resource: Resource, child: Child | None, more: AsyncIterator[Child]) -> None:
-        assert child
-        name = resource_name(resource)
+async def mend_references(job: Job, repairs: Sequence[CrdRepair], resources: Sequence[Resource]) -> None:
+    """Searches the resources once for the children of all the CRDs, and mends those that need it."""
+    unread: list[str | Fact] = []
+    by_kind = {(repair.crd.group, repair.crd.kind): repair for repair in repairs}
+    for repair in repairs:
+        repair.part(Part.REFERENCES)
+    for resource in resources:
+        children = defaultdict[CrdRepair, list[tuple[str, str]]](list)
+        async for child in children_in(job.api, resource, references_of, unread):
+            for repair in _concerned(child.metadata, by_kind):
+                children[repair].append((child.namespace, child.metadata["name"]))
+        resource_job = job.about(full_name(resource))
         # A loss that was allowed for the CRDs under repair says nothing about another.
-        is_patient = any(mender.crd.name == name for mender in self._menders.values())
-        job = (
-            self._job.about(name) if is_patient else dataclasses.replace(self._job.about(name), allow_loss=())
-        )
-        shared = Outcome(name=name)
-        tallies = {mender: Tally(most_named=job.most_named) for mender in self._menders_of(child.metadata)}
-        await job.report(Progress(Stage.RELABELLING, Fact("repair.mending-references")))
-        with job.recording(shared):
-            async with preparing(job, resource, shared, dry_run=self._dry_run) as prepare:
-                while child:
-                    for mender in self._menders_of(child.metadata):
-                        tally = tallies.setdefault(mender, Tally(most_named=job.most_named))
-                        await self._throttle.pace()
-                        await mender.mend(child, prepare, dataclasses.replace(shared, tally=tally))
-                    child = await anext(more, None)
-        for mender, tally in tallies.items():
-            mender.result.take(dataclasses.replace(shared, tally=tally))
+        if not any(repair.crd.name == full_name(resource) for repair in repairs):
+            resource_job = replace(resource_job, allow_loss=())
+        for repair, names in children.items():
+            await _Mender(resource_job, repair, resource).run(names)
+    note_unread(repairs, unread)
+
+
+def note_unread(repairs: Sequence[CrdRepair], resources: Sequence[str | Fact]) -> None:
+    """Fails each repair whose CRD may have children among resources that could not be listed."""
+    for repair in repairs:
+        if others := [name for name in resources if name != repair.crd.name]:
+            fact = Fact("repair.children-unreadable", resources=others)
+            repair.outcome.problems.append(Notice(Reason.CHILDREN_UNREADABLE, fact))
+
+
+def _concerned(metadata: Json, by_kind: dict[tuple[str, str], CrdRepair]) -> list[CrdRepair]:
+    """Returns the repairs that have work to do on a child. Any one can finish that of a killed run."""
+    owners = [by_kind[kind] for kind in map(_kind_of, references_of(metadata)) if kind in by_kind]
+    outdated = [repair for repair in dict.fromkeys(owners) if _old_references(metadata, repair)]
+    return outdated or (owners[:1] if is_taken_over(metadata) else [])
+
+
+def _kind_of(reference: Json) -> tuple[str, str]:
+    return reference["apiVersion"].rpartition("/")[0], reference["kind"]
+
+
+def _old_references(metadata: Json, repair: CrdRepair) -> list[Json]:
+    own = (item for item in references_of(metadata) if _kind_of(item) == (repair.crd.group, repair.crd.kind))
+    return [reference for reference in own if repair.is_old(version_of(reference))]
+
+
+def is_taken_over(metadata: Json) -> bool:
+    """Says whether restow has changed a reference, and has not handed it back yet."""
+    ours = (entry for entry in metadata.get("managedFields") or () if entry.get("manager") == MANAGER)
+    return any(dig(entry, "fieldsV1", "f:metadata", "f:ownerReferences") for entry in ours)
+
+
+def handing_back(child: Json, before_edit: Json) -> Json | None:
+    """Returns the patch that gives the references which restow has changed to their earlier owners.
+
+    A reference is atomic, so whoever edits its version owns it, and its setter's next apply conflicts.
+    """
+    if not is_taken_over(child["metadata"]):
+        return None
+    heirs = [entry for entry in entries_of(before_edit) if entry.get("manager") != MANAGER]
+    entries = given_back(entries_of(child), heirs)
+    return {"metadata": {"managedFields": entries or [{}]}}  # the server ignores an empty list
 
 
 class _Mender:
-    """The references to the objects of one CRD."""
+    """Mends the references to one CRD's objects, in the children of one resource."""
 
-    def __init__(self, job: Job, patient: Patient, throttle: Throttle, collect_orphans: bool) -> None:
-        self.crd = patient.crd
-        self.result = patient.result
-        self._api = job.api
-        self._is_old = patient.is_old
-        self._throttle = throttle
-        self._collect_orphans = collect_orphans
-        self._damage = patient.result.begin("OwnerReferences")
+    def __init__(self, job: Job, repair: CrdRepair, resource: Resource) -> None:
+        self._job = job
+        self._repair = repair
+        self._resource = resource
+        self._dry_run = repair.wishes.dry_run
+        self._outcome = Outcome(name=full_name(resource), tally=Tally(most_named=job.most_named))
 
-    def old_references(self, metadata: Json) -> list[Json]:
-        return old_references(metadata, self.crd, self._is_old)
+    async def run(self, names: list[tuple[str, str]]) -> None:
+        job, outcome, damage = self._job, self._outcome, self._repair.part(Part.REFERENCES)
+        await job.report(Progress(Stage.RELABELLING, Fact("repair.mending-references")))
+        with job.recording(outcome):
+            async with preparing(job, self._resource, outcome, dry_run=self._dry_run) as prepare:
+                for namespace, name in names:
+                    damage.add(outcome.name)
+                    await job.await_object_rate()
+                    findings = await self._mend(prepare, namespace, name)
+                    outcome.tally.record(namespace, name, findings)
+                    if not (self._dry_run or blocks(findings)):
+                        damage.mended += 1
+        self._repair.take(outcome)
 
-    async def mend(self, child: Child, prepare: Prepare, outcome: Outcome) -> None:
-        self._damage.add(outcome.name)
-        name = child.metadata["name"]
-        if not self._collect_orphans and await self._is_orphan(child):
-            self.result.block(
-                outcome.name, child.namespace, name, Reason.OWNER_GONE, Fact("repair.owner-gone")
-            )
-            return
-        findings = await prepare(child.namespace, child.metadata["name"])
-        # For a custom object, `prepare` has had its own dry run, and the edit's would lack that write.
-        if not blocks(findings) and not (self.result.dry_run and outcome.target):
-            try:
-                findings += await retrying(lambda: self._edit(child), on=(errors.Conflict,))
-            except errors.NotFound:
-                pass  # deleted meanwhile
-            except errors.NamespaceMissing:
-                findings += [Finding(Reason.NAMESPACE_MISSING, detail=child.namespace)]
-        outcome.tally.record(child.namespace, name, findings)
-        self._damage.mended += not (self.result.dry_run or blocks(findings))
+    async def _mend(self, prepare: Prepare, namespace: str, name: str) -> list[Finding]:
+        views = Views(self._job.api, self._resource, namespace, name)
+        try:
+            if not self._repair.wishes.collect_orphans and await self._is_orphan(namespace, name):
+                return [Finding(Reason.OWNER_GONE)]
+            findings = await prepare(namespace, name)
+            # For a custom object, `prepare` has had its own dry run, and the edit's would lack that write.
+            if blocks(findings) or (self._dry_run and self._outcome.target):
+                return findings
+            return findings + await retrying(lambda: self._edit(views), on=(errors.Conflict,))
+        except errors.NotFound:
+            return []  # it was deleted meanwhile
+        except errors.NamespaceMissing:
+            return [Finding(Reason.NAMESPACE_MISSING, detail=namespace)]
 
-    async def _is_orphan(self, child: Child) -> bool:
-        """Says whether only the unserved version has kept the garbage collector from it."""
-        crd = self.crd
-        if crd.namespaced and not child.namespace:
+    async def _is_orphan(self, namespace: str, name: str) -> bool:
+        """Says whether only the unserved version has kept the garbage collector from a child."""
+        api, crd = self._job.api, self._repair.crd
+        if crd.namespaced and not namespace:
             return False  # such a reference is never followed
-        for reference in old_references(child.metadata, crd, lambda version: is_gone(crd, version)):
-            path = crd.resource(crd.storage).path(
-                child.namespace if crd.namespaced else None, reference["name"]
-            )
+        child = await api.get(self._resource.path(namespace, name), accept=METADATA)
+        for reference in _old_references(child["metadata"], self._repair):
+            if not is_gone(crd, version_of(reference)):
+                continue
+            owner = crd.resource(crd.storage).path(namespace if crd.namespaced else None, reference["name"])
             try:
-                if (await self._api.get(path, accept=METADATA))["metadata"]["uid"] != reference["uid"]:
+                if (await api.get(owner, accept=METADATA))["metadata"]["uid"] != reference["uid"]:
                     return True
             except errors.NotFound:
                 return True
             except errors.Stranded:
-                continue
+                continue  # it exists
         return False
 
-    async def _edit(self, child: Child) -> list[Finding]:
-        before = after = await self._api.get(child.path)
-        old = self.old_references(before["metadata"])
-        label = {"apiVersion": self.crd.api_version(self.crd.storage)}
-        references = [item | label if item in old else item for item in references_of(before["metadata"])]
-        patch = {"resourceVersion": before["metadata"]["resourceVersion"], "ownerReferences": references}
+    async def _edit(self, views: Views) -> list[Finding]:
+        api, crd, path = self._job.api, self._repair.crd, views.path(self._resource.version)
+        before = views.read[self._resource.version] = await api.get(path)
+        metadata, label = before["metadata"], {"apiVersion": crd.api_version(crd.storage)}
+        old = _old_references(metadata, self._repair)
+        patch = {
+            "resourceVersion": metadata["resourceVersion"],
+            "ownerReferences": [item | label if item in old else item for item in references_of(metadata)],
+        }
         try:
-            rehearsal = await self._api.patch(child.path, {"metadata": patch}, dry_run=True)
-            if objection := objection_to(before | {"metadata": before["metadata"] | patch}, rehearsal):
+            rehearsal = await api.patch(path, {"metadata": patch}, dry_run=True)
+            if objection := objection_to(before | {"metadata": metadata | patch}, rehearsal):
                 return [objection]
-            if self.result.dry_run:
+            if self._dry_run:
                 return []
             if old:
-                await self._throttle.spend(2 * stored_size(before))
-                after = await self._api.patch(child.path, {"metadata": patch})
-            await self._hand_back(child, before, after)
+                await self._job.await_byte_rate(2 * stored_size(before))
+                await api.patch(path, {"metadata": patch})
+            await swap(api, path, lambda child: handing_back(child, before))
         except errors.Refused as error:
-            said = redact(error.message, [before])
-            return [Finding(Reason.REJECTED, detail=said, cause="" if said else Cause.REFUSED)]
+            return [refusal(error, views)]
         return []
-
-    async def _hand_back(self, child: Child, before: Json, after: Json) -> None:
-        known = [after]
-
-        async def swap() -> None:
-            obj = known.pop() if known else await self._api.get(child.path)
-            if taken_over(obj["metadata"]):
-                metadata = {
-                    "resourceVersion": obj["metadata"]["resourceVersion"],
-                    "managedFields": references_handed_back(obj, before),
-                }
-                await self._api.patch(child.path, {"metadata": metadata})
-
-        await retrying(swap, on=(errors.Conflict,))
-
-
-def objection_to(wanted: Json, rehearsal: Json) -> Finding | None:
-    if lost_owners(entries_of(wanted), rehearsal):
-        return Finding(Reason.REJECTED, cause=Cause.OWNERS_ERASED)
-    changed = next(differences(content(wanted), content(rehearsal)), None)
-    return Finding(Reason.REJECTED, changed.path, cause=Cause.ADMISSION_CHANGES) if changed else None

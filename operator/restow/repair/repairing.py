@@ -1,135 +1,134 @@
-"""A whole repair, of any number of CRDs. Each part goes on although another is blocked."""
+"""This is `restow repair`, from top to bottom.
+
+It mends owner references, stranded objects, managedFields and Helm's records, in that order. Each part goes
+on although another is blocked, and the CRDs share each search of the cluster.
+"""
 
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 from restow.engine.job import Job, each
 from restow.kube.crds import read_crd
-from restow.kube.discovery import collectable_resources
+from restow.kube.discovery import collectable_resources, full_name
 from restow.kube.editing import hand_back
+from restow.migrate import steps
 from restow.model.crd import Crd
-from restow.model.facts import BadInput, Fact
+from restow.model.facts import BadInput, Fact, Notice, restow
 from restow.model.outcome import Outcome
+from restow.model.ownership import manager_of
+from restow.model.prunes import distrusted
+from restow.model.reasons import Reason
 from restow.repair.deletion import let_deletion_go_on
 from restow.repair.helm_records import mend_releases
-from restow.repair.managed_fields import mend_labels
-from restow.repair.owners import OwnerReferences
-from restow.repair.result import CrdRepair, Patient
-from restow.repair.stranded import StrandedObjects
-from restow.retire.checks.owner_references import resource_name
+from restow.repair.owners import mend_references, note_unread
+from restow.repair.result import CrdRepair, Part, Wishes
+from restow.repair.stranded import find_stranded, move_stranded, withdraw_versions
+from restow.retire.checks.writers import labelled
 
+__all__ = ["Wishes", "repair_crds"]
 
-@dataclass(frozen=True, kw_only=True)
-class Wishes:
-    earlier: Sequence[Crd] = ()  # the CRDs of an earlier release
-    maybe_not_earlier: bool = False  # they were given to choose the CRDs, and may be the installed ones
-    also_old: Sequence[str] = ()
-    helm: bool = False
-    collect_orphans: bool = False
-    dry_run: bool = False
+_Step = Callable[[Job, CrdRepair], Awaitable[None]]
 
 
 async def repair_crds(job: Job, names: Sequence[str], wishes: Wishes) -> list[CrdRepair]:
-    """Returns what was done to each CRD, also in a stopped run. They share each search of the cluster."""
-    results = {name: CrdRepair(outcome=Outcome(name=name), dry_run=wishes.dry_run) for name in names}
-    await _Run(job, wishes, results).run()
-    return list(results.values())
+    """Repairs the CRDs, and returns what was done to each, also in a run that was stopped."""
+    results = [CrdRepair(Outcome(name=name), wishes) for name in names]
+    read = await _each(job, results, _read)
+    _require_fitting(wishes, [repair.crd for repair in read])
+    await _each(job, [repair for repair in read if repair.crd.deleting], let_deletion_go_on)
+    repairs = [repair for repair in read if not repair.crd.deleting]
+    if not repairs:
+        return results
+
+    examined = await _each(job, repairs, find_stranded)
+    unlistable = {repair.crd.name for repair in read if repair not in examined or repair.stranded}
+    # References come before a version is put back and taken away again. The garbage collector remembers
+    # that version for a while, takes its 404 for the owner's, and deletes the child.
+    with _recording_for_all(job, repairs):
+        resources, silent = await collectable_resources(job.api)
+        resources = [resource for resource in resources if full_name(resource) not in unlistable]
+        await mend_references(job, repairs, resources)
+        note_unread(repairs, silent)
+
+    listable = await _each(job, examined, move_stranded)
+    if wishes.dry_run:
+        listable = [repair for repair in listable if not repair.stranded]
+    else:
+        with _recording_for_all(job, repairs):  # the objects that were stranded may be children too
+            freed = [repair.crd for repair in listable if repair.stranded]
+            await mend_references(job, repairs, [crd.resource(crd.storage) for crd in freed])
+        note_unread(repairs, [repair.crd.name for repair in repairs if repair not in listable])
+        listable = await _each(job, listable, withdraw_versions)
+
+    await _each(job, listable, _mend_labels)
+    if wishes.helm:
+        with _recording_for_all(job, repairs):
+            await mend_releases(job.api, repairs)
+    return results
 
 
-class _Run:
-    def __init__(self, job: Job, wishes: Wishes, results: dict[str, CrdRepair]) -> None:
-        self._job = job
-        self._wishes = wishes
-        self._results = results
-        self._patients: dict[str, Patient] = {}
-        self._stranded: dict[str, StrandedObjects] = {}
+async def _each(job: Job, repairs: list[CrdRepair], step: _Step) -> list[CrdRepair]:
+    """Takes one step for several CRDs side by side, and returns those that got through it."""
+    by_name = {repair.outcome.name: repair for repair in repairs}
 
-    async def run(self) -> None:
-        read = await self._each(list(self._results), self._read)
-        _check([self._patients[name].crd for name in read], self._wishes)
-        await self._each(read, self._look)
-        patients = [self._patients[name] for name in read if not self._patients[name].crd.deleting]
-        if not patients:
-            return
-        references = OwnerReferences(self._job, patients, collect_orphans=self._wishes.collect_orphans)
-        unlistable = {name for name in read if name not in self._stranded or self._stranded[name].found}
-        # References come before a version is put back and taken away again. The garbage collector remembers
-        # that version for a while, takes its 404 for the owner's, and deletes the child.
-        with self._shared(patients):
-            resources, silent = await collectable_resources(self._job.api)
-            await references.mend(
-                [item for item in resources if resource_name(item) not in unlistable], [*silent]
-            )
-        listable = await self._each([name for name in read if name in self._stranded], self._unstrand)
-        with self._shared(patients):
-            crds = [self._patients[name].crd for name in listable if name in unlistable]
-            await references.mend([crd.resource(crd.storage) for crd in crds], [])
-        if not self._wishes.dry_run:  # or else the real run may well make them readable
-            references.note_unread([item.crd.name for item in patients if item.crd.name not in listable])
-        await self._each(listable, self._finish)
-        if self._wishes.helm:
-            with self._shared(patients):
-                await mend_releases(self._job.api, patients, dry_run=self._wishes.dry_run)
-
-    async def _each(self, names: list[str], step: Callable[[Job, str], Awaitable[bool | None]]) -> list[str]:
-        """Returns the CRDs that got through the step."""
-
-        async def recorded(job: Job, name: str) -> bool:
-            with job.recording(self._results[name].outcome):
-                return await step(job, name) is not False
-            return False
-
-        passed = await each(self._job, names, recorded)
-        return [name for name, ok in zip(names, passed, strict=True) if ok]
-
-    @contextlib.contextmanager
-    def _shared(self, patients: list[Patient]) -> Iterator[None]:
-        """What stops a search is a problem of each CRD that it was for."""
-        outcome = Outcome(name=patients[0].crd.name)
-        with self._job.recording(outcome):
-            yield
-        for patient in patients:
-            patient.result.outcome.problems += outcome.problems
-
-    async def _read(self, job: Job, name: str) -> None:
-        crd = await (read_crd if self._wishes.dry_run else hand_back)(job.api, name)
-        self._results[name].outcome.target = crd.storage
-        if not crd.deleting:
-            crd.require_served_storage(crd.storage)
-        self._patients[name] = Patient(crd, self._wishes.also_old, self._results[name])
-
-    async def _look(self, job: Job, name: str) -> None:
-        patient = self._patients[name]
-        earlier = next((crd for crd in self._wishes.earlier if crd.name == name), None)
-        if (
-            earlier
-            and self._wishes.maybe_not_earlier
-            and earlier.versions.keys() <= patient.crd.versions.keys()
-        ):
-            earlier = None
-        if patient.crd.deleting:
-            return await let_deletion_go_on(job, patient.crd, earlier, patient.result)
-        stranded = StrandedObjects(job, patient.crd, earlier, patient.result)
-        await stranded.look()
-        self._stranded[name] = stranded
+    async def recorded(job: Job, name: str) -> CrdRepair | None:
+        with job.recording(by_name[name].outcome):
+            await step(job, by_name[name])
+            return by_name[name]
         return None
 
-    async def _unstrand(self, _: Job, name: str) -> bool:
-        return await self._stranded[name].mend()
-
-    async def _finish(self, job: Job, name: str) -> None:
-        patient, stranded = self._patients[name], self._stranded[name]
-        if not self._wishes.dry_run:
-            await stranded.withdraw()
-        await mend_labels(job, stranded.crd, patient.is_old, patient.result)
+    return [repair for repair in await each(job, list(by_name), recorded) if repair]
 
 
-def _check(crds: list[Crd], wishes: Wishes) -> None:
-    if not crds:
+@contextlib.contextmanager
+def _recording_for_all(job: Job, repairs: list[CrdRepair]) -> Iterator[None]:
+    """Makes whatever stops a search a problem of each CRD that it was for."""
+    search = Outcome(name=repairs[0].crd.name)
+    with job.recording(search):
+        yield
+    for repair in repairs:
+        repair.outcome.problems += search.problems
+
+
+async def _read(job: Job, repair: CrdRepair) -> None:
+    wishes = repair.wishes
+    repair.crd = crd = await (read_crd if wishes.dry_run else hand_back)(job.api, repair.outcome.name)
+    repair.outcome.target = crd.storage
+    if not crd.deleting:
+        crd.require_served_storage(crd.storage)
+    given = next((item for item in wishes.earlier if item.name == crd.name), None)
+    if given and (given.versions.keys() - crd.versions.keys() or not wishes.maybe_not_earlier):
+        repair.earlier = given
+
+
+def _require_fitting(wishes: Wishes, crds: list[Crd]) -> None:
+    """Refuses files and versions that are about none of the CRDs."""
+    names = [crd.name for crd in crds]
+    if crds and wishes.earlier and not any(crd.name in names for crd in wishes.earlier):
+        raise BadInput(Fact("repair.not-in-files", crds=names))
+    others = {version for crd in crds for version in crd.versions if version != crd.storage}
+    if crds and not others.issuperset(wishes.also_old):
+        raise BadInput(Fact("repair.not-an-old-version", versions=sorted(others)))
+
+
+async def _mend_labels(job: Job, repair: CrdRepair) -> None:
+    """Relabels the managedFields entries that name an old version, as they can make an apply fail."""
+    crd, damage, versions = repair.crd, repair.part(Part.LABELS), set[str]()
+
+    def is_stale(version: str) -> bool:
+        return repair.is_old(version) and version not in crd.stale
+
+    if crd.stale:
+        fact, migrate = Fact("repair.migration-pending"), restow("migrate", crd.name)
+        repair.outcome.notices.append(Notice(Reason.STILL_STORED, fact, remedies=(migrate,)))
+    async for _, entries in labelled(job.api, crd, is_stale):
+        damage.add(*(f"{manager_of(entry)} ({version})" for version, entry in entries))
+        versions.update(version for version, _ in entries)
+    if repair.wishes.dry_run or not damage.found:
         return
-    if wishes.earlier and not {crd.name for crd in crds} & {crd.name for crd in wishes.earlier}:
-        raise BadInput(Fact("repair.not-in-files", crds=tuple(crd.name for crd in crds)))
-    others = dict.fromkeys(name for crd in crds for name in crd.versions if name != crd.storage)
-    if set(wishes.also_old) - others.keys():
-        raise BadInput(Fact("repair.not-an-old-version", versions=tuple(others)))
+    # Such a label is also what a prune by hand leaves, so an object may still be stored in that version.
+    suspected = crd.as_if_storing(sorted(versions & {*crd.served, *distrusted(crd).stored}))
+    repair.take(await steps.relabel(job if crd.stale else replace(job, settle=0), suspected))
+    left = [name async for name, _ in labelled(job.api, crd, is_stale)]
+    damage.mended = max(0, damage.found - len(left))

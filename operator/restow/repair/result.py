@@ -1,87 +1,82 @@
-"""What a repair works on, and what it did."""
+"""Holds what the user asks of a repair, and how far the repair of one CRD has come."""
 
+import enum
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.findings import BlockedObject
 from restow.model.outcome import Outcome
 from restow.retire.old_versions import is_outdated
 
-_MOST_BLOCKED = 1000
-_MOST_SUBJECTS = 10
+
+@dataclass(frozen=True, kw_only=True)
+class Wishes:
+    earlier: Sequence[Crd] = ()  # the CRDs of an earlier release
+    maybe_not_earlier: bool = False  # they were given to choose the CRDs, and may be the installed ones
+    also_old: Sequence[str] = ()
+    helm: bool = False
+    collect_orphans: bool = False
+    dry_run: bool = False
+
+
+class Part(enum.StrEnum):
+    """These are the things that can name an old version."""
+
+    STRANDED = "StrandedObjects"
+    REFERENCES = "OwnerReferences"
+    LABELS = "ManagedFields"
+    RELEASES = "HelmReleases"
 
 
 @dataclass
 class Damage:
-    """One sort of damage. It counts versions, objects or releases, as `name` implies."""
+    """Counts the versions, objects or releases that one part of a repair has found."""
 
-    name: str
     found: int = 0
     mended: int = 0
-    subjects: tuple[str, ...] = ()
+    subjects: set[str] = field(default_factory=set)
 
     def add(self, *subjects: str) -> None:
         self.found += 1
-        self.subjects = tuple(sorted({*self.subjects, *subjects})[:_MOST_SUBJECTS])
+        self.subjects.update(subjects)
 
 
-@dataclass(frozen=True)
-class Unmended:
-    resource: str
-    object: BlockedObject
-    why: Fact | Outcome  # the second is the pass that blocked it
-
-
-@dataclass(kw_only=True)
+@dataclass(eq=False)
 class CrdRepair:
     outcome: Outcome  # for its problems and notices
-    dry_run: bool
-    damage: list[Damage] = field(default_factory=list)
-    passes: list[Outcome] = field(default_factory=list)  # for their warnings
-    blocked: int = 0
-    named: list[Unmended] = field(default_factory=list)
+    wishes: Wishes
+    crd: Crd = field(init=False)  # from the first step on, and kept up to date
+    earlier: Crd | None = None  # its definition in an earlier release
+    damage: dict[Part, Damage] = field(default_factory=dict)
+    passes: list[Outcome] = field(default_factory=list)  # over its objects, or over others that name it
+    failed_proof: Outcome | None = None  # the pass that showed that the stranded objects cannot move
 
-    def begin(self, name: str) -> Damage:
-        self.damage.append(Damage(name))
-        return self.damage[-1]
+    def part(self, part: Part) -> Damage:
+        """Returns a part's counts. A report shows only the parts that have asked for theirs."""
+        return self.damage.setdefault(part, Damage())
 
-    def block(self, resource: str, namespace: str, name: str, reason: str, why: Fact) -> None:
-        blocked = BlockedObject(namespace=namespace, name=name, reason=reason, paths=(), detail="")
-        self._add([Unmended(resource, blocked, why)], 1)
+    def take(self, finished: Outcome) -> None:
+        """Adds a pass that has ended. What stopped it is a problem of the whole repair."""
+        self.passes.append(finished)
+        self.outcome.problems += finished.problems
 
-    def take(self, sweep: Outcome, why: Fact | None = None) -> None:
-        """Adds what a pass over a CRD's objects found. `why` replaces the advice for each object."""
-        named = sorted(sweep.tally.named, key=lambda item: (item.namespace, item.name))
-        self._add([Unmended(sweep.name, item, why or sweep) for item in named], sweep.tally.blocked)
-        self.passes.append(sweep)
-        self.outcome.problems += sweep.problems
+    def is_old(self, version: str) -> bool:
+        named = version in self.wishes.also_old and version != self.crd.storage
+        return named or is_outdated(self.crd, version)
 
-    def _add(self, named: list[Unmended], count: int) -> None:
-        self.blocked += count
-        self.named += named[: _MOST_BLOCKED - len(self.named)]
+    @property
+    def stranded(self) -> list[str]:
+        """Returns the removed versions in which objects were found."""
+        return sorted(self.part(Part.STRANDED).subjects)
 
     @property
     def ok(self) -> bool:
-        return not self.blocked and self.outcome.ok
+        return all(outcome.ok for outcome in (self.outcome, *self.passes))
 
     @property
     def verdict(self) -> str:
         if not self.ok:
             return "blocked"
-        if not any(damage.found for damage in self.damage):
+        if not any(damage.found for damage in self.damage.values()):
             return "intact"
-        return "damaged" if self.dry_run else "repaired"
-
-
-@dataclass(frozen=True)
-class Patient:
-    """A CRD under repair, as it was found."""
-
-    crd: Crd
-    also_old: Sequence[str]
-    result: CrdRepair
-
-    def is_old(self, version: str) -> bool:
-        return is_outdated(self.crd, version) or (version in self.also_old and version != self.crd.storage)
+        return "damaged" if self.wishes.dry_run else "repaired"

@@ -1,4 +1,4 @@
-"""A CRD with removed versions put back, so that objects stranded in them can be read, and the way back.
+"""Edits a CRD so that it has its removed versions back and stranded objects can be read, and undoes that.
 
 Each edit leaves a mark in the CRD, so that a later run can finish or undo it.
 """
@@ -25,32 +25,28 @@ def stranded_version(message: str, crd: Crd) -> str | None:
     return match[1] if match else None
 
 
-def _with_versions(crd: Crd, versions: Iterable[Json]) -> Crd:
-    return Crd(crd.raw | {"spec": crd.spec | {"versions": list(versions)}})
-
-
-def _with_conversion(crd: Crd, conversion: Json, annotations: Json) -> Crd:
+def _edited(crd: Crd, annotations: Json, **spec: object) -> Crd:
     metadata = crd.metadata | {"annotations": annotations}
-    return Crd(crd.raw | {"metadata": metadata, "spec": crd.spec | {"conversion": conversion}})
+    return Crd(crd.raw | {"metadata": metadata, "spec": crd.spec | spec})
 
 
 def revived(crd: Crd, names: Iterable[str], earlier: Crd | None) -> Crd:
     """Puts versions back. Without `earlier`, a version that an earlier run has put back keeps its schema."""
     kept = {} if earlier else crd.versions
     entries = {name: (kept.get(name) or _entry(crd, name, earlier)) | {"served": True} for name in names}
-    crd = _with_versions(crd, (crd.versions | entries).values())
+    crd = _edited(crd, crd.annotations, versions=list((crd.versions | entries).values()))
     if earlier is None or earlier.webhook is None or _address(earlier) == _address(crd):
         return crd
     saved = {_SAVED_CONVERSION: encode(crd.spec["conversion"]).decode()}
-    return _with_conversion(crd, earlier.spec["conversion"], saved | crd.annotations)
+    return _edited(crd, saved | crd.annotations, conversion=earlier.spec["conversion"])
 
 
 def without_webhook(crd: Crd) -> Crd:
-    return _with_conversion(crd, {"strategy": "None"}, crd.annotations)
+    return _edited(crd, crd.annotations, conversion={"strategy": "None"})
 
 
 def _address(crd: Crd) -> object:
-    """Files leave out the caBundle, which is injected, and the port, which is defaulted."""
+    """Returns where the webhook is. Files leave out the injected caBundle and the default port."""
     service = dig(crd.webhook, "service")
     return {"port": 443} | service if service else dig(crd.webhook, "url")
 
@@ -107,14 +103,16 @@ def _with_fence(crd: Crd, names: set[str]) -> Crd:
         rest = {key: value for key, value in schema.items() if key != _RULES}
         return version | {"schema": {"openAPIV3Schema": rest | ({_RULES: rules} if rules else {})}}
 
-    return _with_versions(crd, map(edited, crd.versions.values()))
+    return _edited(crd, crd.annotations, versions=[*map(edited, crd.versions.values())])
 
 
 def withdrawn(crd: Crd) -> Crd:
     """Returns the CRD as its installer left it, but for restored versions that storedVersions still lists."""
     leaving = set(restored_versions(crd)) - set(crd.stored)
-    crd = unfenced(_with_versions(crd, (item for name, item in crd.versions.items() if name not in leaving)))
+    staying = [version for name, version in crd.versions.items() if name not in leaving]
+    crd = unfenced(_edited(crd, crd.annotations, versions=staying))
     if restored_versions(crd) or _SAVED_CONVERSION not in crd.annotations:
         return crd
     annotations = dict(crd.annotations)
-    return _with_conversion(crd, decode(annotations.pop(_SAVED_CONVERSION).encode()), annotations)
+    conversion = decode(annotations.pop(_SAVED_CONVERSION))
+    return _edited(crd, annotations, conversion=conversion)

@@ -1,87 +1,96 @@
-"""The report of `restow repair`."""
+"""This is the report of `restow repair`."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 
 from restow.model.facts import Fact, Notice
-from restow.model.outcome import Outcome
+from restow.model.reasons import Reason
 from restow.model.values import Json, object_name
-from restow.repair.result import CrdRepair, Unmended
+from restow.repair.result import CrdRepair, Part
 from restow.report.advice import Advice
-from restow.report.phrases import plural
+from restow.report.phrases import first_few, listed, plural
 from restow.report.report import Entry, Report
 from restow.report.wording import words
 
-_MOST_CAUSES = 20
-_COUNTED = {
-    "StrandedObjects": "removed version",
-    "ManagedFields": "object",
-    "OwnerReferences": "object",
-    "HelmReleases": "release",
-}
+_MOST_CAUSES, _MOST_NAMED = 20, 1000
+_COUNTED = {Part.STRANDED: "removed version", Part.RELEASES: "release"}
 _HEADLINES = {
     "intact": "nothing names an old version",
     "damaged": "this is what a repair would mend; nothing was written",
     "repaired": "what named an old version is mended",
     "blocked": "not everything can be mended",
 }
+# A migration's advice knows nothing of these.
+_OWN_ADVICE: dict[str, Fact] = {
+    Reason.OWNER_GONE: Fact("repair.owner-gone"),
+    Reason.HELM_RELEASE_BUSY: Fact("repair.release-busy"),
+    Reason.HELM_RELEASE_UNREADABLE: Fact("repair.release-unreadable"),
+}
 
 
-def repair_report(results: Sequence[CrdRepair], *, helm: bool) -> Report:
+def repair_report(repairs: Sequence[CrdRepair], *, helm: bool) -> Report:
     notes = [] if helm else ["Helm's release records were not looked at; add --helm."]
-    return Report(entries=[*map(repair_entry, results)], notes=notes)
+    return Report(entries=[*map(repair_entry, repairs)], notes=notes)
 
 
-def repair_entry(result: CrdRepair) -> Entry:
-    outcome, blocked = result.outcome, [*map(_object_json, result.named)]
-    partly = result.verdict == "repaired" and any(item.mended < item.found for item in result.damage)
-    warnings = [warning for source in (outcome, *result.passes) for warning in source.warnings]
+def repair_entry(repair: CrdRepair) -> Entry:
+    outcome, headline = repair.outcome, _HEADLINES[repair.verdict]
+    if repair.verdict == "repaired" and any(item.mended < item.found for item in repair.damage.values()):
+        headline = "some of what names an old version has to stay for now"
+    # The warnings of a failed proof describe writes, and there were none.
+    written = [item for item in repair.passes if item is not repair.failed_proof]
+    warnings = [warning for source in (outcome, *written) for warning in source.warnings]
+    blocked, named = sum(item.tally.blocked for item in repair.passes), [*_blocked(repair)][:_MOST_NAMED]
+    notes = [*_notes(repair)]
+    if blocked > len(named):
+        notes.append(f"{blocked - len(named):,} more are blocked than are named.")
     return Entry(
         name=outcome.name,
-        verdict=result.verdict,
-        ok=result.ok,
-        headline="some of what names an old version has to stay for now"
-        if partly
-        else _HEADLINES[result.verdict],
+        verdict=repair.verdict,
+        ok=repair.ok,
+        headline=headline,
         problems=list(dict.fromkeys(outcome.problems)),
-        findings=list(_findings(outcome.name, blocked)),
+        findings=[*_findings(outcome.name, named)][:_MOST_CAUSES],
         warnings=list(dict.fromkeys(warnings)),
-        notes=list(_notes(result)),
-        quiet=result.verdict == "intact",
+        notes=notes,
+        quiet=repair.verdict == "intact",
         data={
             "to": outcome.target,
-            "dryRun": result.dry_run,
-            "repairs": [asdict(damage) for damage in result.damage],
-            "blocked": result.blocked,
-            "blockedObjects": blocked,
+            "dryRun": repair.wishes.dry_run,
+            "repairs": [
+                {"name": part, "found": item.found, "mended": item.mended}
+                | {"subjects": first_few(item.subjects)}
+                for part, item in repair.damage.items()
+            ],
+            "blocked": blocked,
+            "blockedObjects": named,
         },
     )
 
 
-def _object_json(item: Unmended) -> Json:
-    blocked = item.object
-    why = (
-        Advice.of(item.why).blocked_object(blocked)["message"] if isinstance(item.why, Outcome) else item.why
-    )
-    where = {"resource": item.resource, "namespace": blocked.namespace, "name": blocked.name}
-    return where | {"reason": blocked.reason, "paths": blocked.paths, "message": words(why)}
+def _blocked(repair: CrdRepair) -> Iterator[Json]:
+    for outcome in repair.passes:
+        for item in sorted(outcome.tally.named, key=lambda item: (item.namespace, item.name)):
+            told = {"resource": outcome.name} | Advice.of(outcome).blocked_object(item)
+            why = _OWN_ADVICE.get(item.reason)
+            if outcome is repair.failed_proof:
+                why = Fact("repair.object-cannot-move", versions=repair.stranded, target=outcome.target)
+            yield told | {"message": words(why)} if why else told
 
 
-def _notes(result: CrdRepair) -> Iterator[str]:
-    for damage in result.damage:
-        count = plural(damage.found, _COUNTED[damage.name])
-        done = f"found {count}" if result.dry_run else f"mended {damage.mended:,} of {count}"
+def _notes(repair: CrdRepair) -> Iterator[str]:
+    for part, damage in repair.damage.items():
+        count = plural(damage.found, _COUNTED.get(part, "object"))
+        done = f"found {count}" if repair.wishes.dry_run else f"mended {damage.mended:,} of {count}"
         if damage.found:
-            yield f"{damage.name}: {done}: {', '.join(damage.subjects)}."
-    if result.blocked > len(result.named):
-        yield f"{result.blocked - len(result.named):,} more are blocked than are named."
+            yield f"{part}: {done}: {listed(damage.subjects)}."
 
 
 def _findings(crd: str, blocked: list[Json]) -> Iterator[Notice]:
-    causes: dict[tuple[str, str, str], list[str]] = {}
+    causes = defaultdict(list)
     for item in blocked:
-        cause = item["reason"], item["resource"], item["message"]
-        causes.setdefault(cause, []).append(object_name(item["namespace"], item["name"]))
-    for (reason, resource, why), names in list(causes.items())[:_MOST_CAUSES]:
+        name = object_name(item["namespace"], item["name"])
+        causes[item["reason"], item["resource"], item["message"]].append(name)
+    for (reason, resource, why), names in causes.items():
         kind = "" if resource == crd else f"{resource} "
-        yield Notice(reason, Fact("repair.unmended", kind=kind, names=tuple(names), why=why))
+        yield Notice(reason, Fact("repair.unmended", kind=kind, names=names, why=why))

@@ -15,19 +15,16 @@ def _cannot_move(
         if earlier
         else "To tell restow how they convert, give the CRD of the last release that had the version with -f."
     )
-    return (
-        f"Objects stranded in {listed(versions)} cannot move to {target}: {named}. None was written.",
-        fix + " To give the values up instead:" * lossy,
-    )
+    if lossy:
+        fix += " To give the values up instead:"
+    return f"Objects stranded in {listed(versions)} cannot move to {target}: {named}. None was written.", fix
 
 
 def _deletion_goes_on(dry_run: bool, drops_webhook: bool) -> tuple[str, str]:
     outlook = "A repair makes its objects readable" if dry_run else "Its objects can be read again"
     how = "That takes its failing webhook away, so a controller that finalizes them sees them unconverted."
-    return (
-        f"The CRD is being deleted. {outlook}, and the API server then deletes them all.",
-        how * drops_webhook,
-    )
+    cause = f"The CRD is being deleted. {outlook}, and the API server then deletes them all."
+    return cause, how if drops_webhook else ""
 
 
 WORDS: Words = {
@@ -73,6 +70,6 @@ WORDS: Words = {
         "Helm is working on it, or was interrupted.",
         "Wait for that, or roll it back; then repair again.",
     ),
-    "manifest-differs": "The manifest of {release} sets {paths:list}, which {storage} does not take. "
+    "misfits": "The manifest of {release} sets {paths:list}, which {storage} does not take. "
     "Revision {revision} lets helm upgrade go on to a chart for {storage}; never roll back to it.",
 }
