@@ -10,10 +10,10 @@ from restow.model.facts import Fact, restow
 from restow.report.formats.text import narrow
 from restow.report.status import product_of, status_report
 from restow.sandbox.authority import Authority
-from restow.status.certificates import bundle_expiry, expiry_notice
 from restow.status.crd_status import readable_versions, status_of
-from restow.status.operator_presence import is_held
 from restow.status.stages import stage_of
+from restow.status.survey import is_held
+from restow.status.webhook_health import bundle_expiry, expiry_notice
 
 DAY = 86400
 

@@ -8,6 +8,7 @@ from restow.kube.crds import Selection
 from restow.migrate.steps import migrate_crd
 from restow.model.crd import Crd
 from restow.model.facts import restow
+from restow.model.resources import Resource
 from restow.report.formats.text import narrow
 from restow.report.status import status_report
 from restow.report.wording import words
@@ -137,3 +138,48 @@ def test_a_crd_that_is_being_deleted_is_told_only_what_holds_it_up(cluster):
     ((held, grave),) = harms.notices()
     assert (grave, "example.com/cleanup of 1 object (default/a)" in words(held)) == (True, True)
     assert status_of(crd, []).stage.remedy is None
+
+
+def test_a_manager_is_not_blamed_for_an_object_that_it_always_wrote_through_the_new_version(cluster):
+    kind = flipped(cluster, widgets(1), {"v1alpha1": PLAIN, "v1": with_spec(size=INTEGER, shape=STRING)})
+    kind.seed("v1", {"new": {"shape": "secret"}})
+
+    assert cluster.run(migrate_crd(cluster.job(), kind.name)).ok
+
+    assert not losses(status(cluster).warnings)
+
+
+@pytest.mark.parametrize("served", [("v1", "v1alpha1"), ("v1",)])
+def test_a_webhook_with_no_service_is_a_problem_only_while_something_needs_it(cluster, served):
+    cluster.built_in[Resource("", "v1", "services")] = "Service"
+    config = {"service": {"namespace": "default", "name": "hook"}}
+    conversion = {"strategy": "Webhook", "webhook": {"clientConfig": config}}
+    kind = cluster.kind({"v1": PLAIN, "v1alpha1": PLAIN}, conversion=conversion)
+    kind.seed("v1", widgets(2))
+    if "v1alpha1" not in served:
+        kind.unserve("v1alpha1")
+
+    found = status(cluster)
+
+    _, down = found.problems if "v1alpha1" in served else found.warnings  # the first is the empty caBundle
+    retire = restow("retire", kind.name, "v1alpha1", "--skip-check", "Traffic")
+    assert ("its Service does not exist" in words(down), found.objects) == (True, 2)
+    assert down.remedies == ((retire,) if "v1alpha1" in served else ())
+
+
+def test_an_object_that_the_webhook_fails_on_is_found_behind_the_first_page(cluster):
+    def convert(obj, source, target):
+        if obj["spec"]["size"] == 30:
+            raise ValueError("secret")
+
+    kind = flipped(cluster, widgets(40), conversion=cluster.converter(convert).conversion)
+
+    with mock.patch("asyncio.open_connection", side_effect=ConnectionRefusedError):
+        found = status(cluster)
+
+    (failing,) = found.problems
+    assert (failing.reason, found.unreadable.named) == (
+        "ConversionFailed",
+        [("default", "w00030", "v1alpha1")],
+    )
+    assert failing.remedies == (restow("migrate", kind.name, "--to", "v1alpha1"),)

@@ -1,4 +1,4 @@
-"""The report of `restow status`: the answer, then only what needs a person."""
+"""This is the report of `restow status`: the answer, then only what needs a person."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -39,7 +39,7 @@ _MOST_PRINTED = 10
 
 
 def product_of(group: str) -> str:
-    """Only a CRD's API group tells its product on every cluster: source.toolkit.fluxcd.io is of fluxcd.io."""
+    """Returns the product of an API group: source.toolkit.fluxcd.io is of fluxcd.io."""
     labels = group.split(".")
     return ".".join(labels[-_LABELS.get(".".join(labels[-2:]), 2) :])
 
@@ -51,26 +51,18 @@ def _urgency(status: CrdStatus) -> tuple[bool, ...]:
 
 
 def status_report(statuses: Sequence[CrdStatus], warnings: Sequence[Notice], *, asked: bool) -> Report:
-    """Unless they were `asked` for, those that need nothing are only counted."""
-    statuses = sorted(statuses, key=_urgency)
-    entries = [_entry(status, asked=asked, alone=asked and len(statuses) == 1) for status in statuses]
+    """Lists the CRDs that need something. Unless they were `asked` for, the rest are only counted."""
+    statuses, alone = sorted(statuses, key=_urgency), asked and len(statuses) == 1
+    entries = [_entry(status, asked=asked, alone=alone) for status in statuses]
     counts = Counter(entry.verdict for entry in entries)
     parts = [f"{counts[key]:,} {said[counts[key] > 1]}" for key, said in _SAID.items() if counts[key]]
-    waiting = Counter(
-        product_of(status.crd.group)
-        for status, entry in zip(statuses, entries, strict=True)
-        if entry.quiet and entry.verdict == Turn.VENDOR
-    )
-    products = listed(f"{name} ({count})" for name, count in waiting.items())
-    steps = [Step(f"Nothing to do until the vendor's next release: {products}.")] if waiting else []
-    if any(entry.quiet for entry in entries):
-        steps.append(Step("To list every CRD, add --all."))
+    quiet = [entry for entry in entries if entry.quiet]
+    steps = [Step("To list every CRD, add --all.")] if quiet else []
+    if waiting := Counter(entry.data["product"] for entry in quiet if entry.verdict == Turn.VENDOR):
+        products = listed(f"{name} ({count})" for name, count in waiting.items())
+        steps.insert(0, Step(f"Nothing to do until the vendor's next release: {products}."))
     return Report(
-        entries=[
-            entry
-            for status, entry in zip(statuses, entries, strict=True)
-            if not entry.quiet or len(status.crd.versions) > 1
-        ],
+        entries=[entry for entry in entries if not entry.quiet or len(entry.data["versions"]) > 1],
         headline=f"{plural(len(entries), 'CRD')}: {', '.join(parts)}." if entries else "There is no CRD.",
         warnings=warnings,
         steps=steps,
@@ -109,9 +101,8 @@ def _state(status: CrdStatus) -> str:
         return f"{status.verdict}, see above"
     if status.migration and status.operated:
         progress = status.migration.status
-        return f"Migration {progress.phase}" + (
-            f" {progress.done}/{progress.total}" if progress.total else ""
-        )
+        done = f" {progress.done}/{progress.total}" if progress.total else ""
+        return f"Migration {progress.phase}{done}"
     if status.stage.turn is Turn.NOBODY and status.warnings:
         return "see the warnings"
     return _STATES[status.stage.state].format(", ".join(status.stage.versions))

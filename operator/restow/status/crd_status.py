@@ -1,7 +1,7 @@
-"""What is known about one CRD."""
+"""Holds what is known about one CRD, and works out all that needs no request for its objects."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from restow.model.crd import Crd
@@ -11,12 +11,12 @@ from restow.model.migration.resource import Migration
 from restow.model.migration.succession import arbitrate
 from restow.model.prunes import foreign_prune
 from restow.model.reasons import Reason
+from restow.model.values import Json
 from restow.model.versions import precedes
 from restow.retire.old_versions import restored_versions
 from restow.status.stages import Stage, Turn, stage_of, step_under
 
 BROKEN, UNPROVEN = "broken", "unproven"
-MOST_NAMED = 1000
 # The status in which each condition is bad news, and whether it then stops a migration.
 _CONDITIONS = {
     ("Established", "False"): (Reason.NOT_ESTABLISHED, True),
@@ -28,22 +28,17 @@ _CONDITIONS = {
 }
 # These say that restow could not look, and nothing against the CRD.
 _NOT_SEEN = (Reason.MISSING_PERMISSION, Reason.TIMEOUT, Reason.INTERRUPTED, Reason.NO_CLUSTER)
-_NOT_THE_USERS = (Reason.NON_STRUCTURAL_SCHEMA, Reason.API_NOT_APPROVED, Reason.RULES_NOT_CHECKED)
+_NOT_THE_USERS = {Reason.NON_STRUCTURAL_SCHEMA, Reason.API_NOT_APPROVED, Reason.RULES_NOT_CHECKED}
 _LONGEST_DETAIL = 400
 
 
 @dataclass(kw_only=True)
 class Unreadable:
-    """The objects that some stored version cannot show, by the version that can."""
+    """Counts the objects that some stored version cannot show, by the version that can."""
 
     counts: Counter[str | None] = field(default_factory=Counter)
-    named: list[tuple[str, str, str | None]] = field(default_factory=list)
+    named: list[tuple[str, str, str | None]] = field(default_factory=list)  # namespace, name and version
     complete: bool = False
-
-    def record(self, namespace: str, name: str, stored_in: str | None) -> None:
-        self.counts[stored_in] += 1
-        if len(self.named) < MOST_NAMED:
-            self.named.append((namespace, name, stored_in))
 
 
 @dataclass(kw_only=True)
@@ -66,6 +61,12 @@ class CrdStatus:
     problems: list[Notice] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
 
+    def add(self, notice: Notice, *, grave: bool) -> None:
+        (self.problems if grave else self.warnings).append(notice)
+
+    def count(self, first_page: Json) -> None:
+        self.objects = len(first_page["items"] or ()) + first_page["metadata"].get("remainingItemCount", 0)
+
     @property
     def verdict(self) -> str:
         reasons = {warning.reason for warning in self.warnings}
@@ -73,38 +74,46 @@ class CrdStatus:
             return UNPROVEN if all(problem.reason in _NOT_SEEN for problem in self.problems) else BROKEN
         if Reason.OTHER_MIGRATOR_RUNNING in reasons:
             return Turn.OPERATOR.value
-        return (Turn.USER if reasons - {*_NOT_THE_USERS} else self.stage.turn).value
+        return (Turn.USER if reasons - _NOT_THE_USERS else self.stage.turn).value
 
 
 def readable_versions(crd: Crd) -> list[str]:
-    """A request through any other version would count as its use, and hold up its retirement."""
+    """Returns the stored versions. A request through another would count as its use, and hold it up."""
     return [version for version in (crd.storage, *crd.stale) if version in crd.served]
 
 
 def status_of(crd: Crd, migrations: Sequence[Migration], *, operated: bool = True) -> CrdStatus:
-    """Returns all that can be said without a request for the CRD's objects."""
+    """Returns what the CRD and its Migrations say. They are `operated` if an operator runs."""
     status = CrdStatus(crd=crd, stage=stage_of(crd))
-    for notice, stops in _conditions(crd):
-        (status.problems if stops else status.warnings).append(notice)
+    for condition in crd.conditions:
+        if meaning := _CONDITIONS.get((condition["type"], condition["status"])):
+            reason, grave = meaning
+            detail = " ".join(condition.get("message", "").split())[:_LONGEST_DETAIL]
+            status.add(Notice(reason, Fact("status.condition", reason=reason, detail=detail)), grave=grave)
     if crd.deleting:  # no migration or retirement works on it any more
         return status
-    own = [item for item in migrations if item.crd == crd.name and item.live]
-    status.migration = migration = arbitrate(crd, own).active or next(iter(own), None)
-    if migration and operated:
-        turn, why, remedy = step_under(migration)
-        status.stage, status.operated = replace(status.stage, turn=turn, why=why, remedy=remedy), True
     if crd.storage not in crd.served and crd.stale:
-        fact = Fact("status.storage-not-served", version=crd.storage)
+        fact = Fact("common.not-served", crd=crd.name, version=crd.storage)
         undo = restow("retire", crd.name, crd.storage, "--undo")
         status.problems.append(Notice(Reason.STORAGE_VERSION_NOT_SERVED, fact, remedies=(undo,)))
     if versions := restored_versions(crd):
-        fact = Fact("status.repair-unfinished", versions=tuple(versions))
+        fact = Fact("status.repair-unfinished", versions=versions)
         status.problems.append(Notice(Reason.STRANDED_OBJECTS, fact, remedies=(restow("repair", crd.name),)))
     older = [version for version in crd.versions if precedes(version, crd.storage)]
-    if older and not (crd.stale or migration) and (doubt := foreign_prune(crd, older[0])):
+    if own := [item for item in migrations if item.crd == crd.name and item.live]:
+        _add_migrations(status, own, operated=operated)
+    elif older and not crd.stale and (doubt := foreign_prune(crd, older[0])):
         status.warnings.append(doubt)
-    if own and not operated:
-        names = tuple(item.name for item in own)
+    return status
+
+
+def _add_migrations(status: CrdStatus, own: list[Migration], *, operated: bool) -> None:
+    status.migration, status.operated = arbitrate(status.crd, own).active or own[0], operated
+    if operated:
+        turn, why, remedy = step_under(status.migration)
+        status.stage = replace(status.stage, turn=turn, why=why, remedy=remedy)
+    else:
+        names = [item.name for item in own]
         fact, delete = (
             Fact("status.no-operator", names=names),
             kubectl("delete", "migrations.restow.dev", *names),
@@ -112,15 +121,7 @@ def status_of(crd: Crd, migrations: Sequence[Migration], *, operated: bool = Tru
         status.warnings.append(Notice(Reason.OPERATOR_NOT_RUNNING, fact, remedies=(delete,)))
     for item in own:
         # With no operator to look again, a block says nothing once the objects have moved.
-        if item.status.phase is Phase.BLOCKED and (operated or crd.stale):
+        if item.status.phase is Phase.BLOCKED and (operated or status.crd.stale):
             block = item.damage or Notice(item.status.reason, quoted(item.status.message))
             fact = Fact("status.migration-blocked", name=item.name, why=block.fact)
             status.problems.append(Notice(block.reason, fact, remedies=block.remedies))
-    return status
-
-
-def _conditions(crd: Crd) -> Iterator[tuple[Notice, bool]]:
-    for condition in crd.conditions:
-        if bad := _CONDITIONS.get((condition["type"], condition["status"])):
-            detail = " ".join(condition.get("message", "").split())[:_LONGEST_DETAIL]
-            yield Notice(bad[0], Fact("status.condition", reason=bad[0], detail=detail)), bad[1]

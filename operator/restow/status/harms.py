@@ -1,16 +1,18 @@
-"""What stands between an object and its next list, write or apply, and what to run about it."""
+"""Judges what stands between an object and its next list, write or apply, and what to run about it."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from restow.model.crd import Crd
 from restow.model.facts import BadInput, Fact, Notice, Remedy, kubectl, restow
 from restow.model.findings import BLOCKING, OTHER_CAUSES, Finding
-from restow.model.former_labels import former_labels, manager_of, origins
+from restow.model.former_labels import former_labels, origins
+from restow.model.guard import ALLOW_LOSS
 from restow.model.next_apply import failing_entries, relabelling
 from restow.model.ordinary_writes import erasable, erased, preferred_version
-from restow.model.ownership import MANAGER, entries_of
+from restow.model.ownership import MANAGER, entries_of, manager_of, version_of
 from restow.model.paths import Path, allowed, format_path, generalise, parse_path, split_paths
 from restow.model.reasons import Reason
 from restow.model.schema.comparison import lossy_paths
@@ -22,11 +24,11 @@ _MOST_SUBJECTS = 20  # for one reason
 
 
 @dataclass
-class _Affected:
+class _Harm:
+    example: str
     count: int = 0
-    example: tuple[str, str] = ("", "")
     paths: set[str] = field(default_factory=set)
-    managers: set[str] = field(default_factory=set)
+    culprits: set[str] = field(default_factory=set)  # field managers or finalizers
 
 
 class Harms:
@@ -34,117 +36,118 @@ class Harms:
 
     def __init__(self, crd: Crd, *, migrating: bool) -> None:
         """While a Migration is `migrating` the CRD, that reports what old versions would lose."""
+        self.names_other_versions = False  # than the storage version, in some object's managedFields
+        # Only a read through one of these shows what its objects hold beyond the storage version.
+        self.wider_versions: list[str] = []
+        if not crd.webhook and not migrating:
+            stale = (version for version in crd.stale if version in crd.served)
+            self.wider_versions = [
+                old for old in stale if lossy_paths(crd.schema(old), crd.schema(crd.storage))
+            ]
         self._crd = crd
         self._preferred = preferred_version(crd)
-        self._narrow = [version for version in crd.served if erasable(crd, version)]
+        self._narrower_versions = [version for version in crd.served if erasable(crd, version)]
         self._formers = former_labels(crd)
-        self._allowed = _allowed_losses(crd)
-        self._affected: dict[tuple[str, str], _Affected] = {}  # by reason, and by version or subject
-        # Only a read through one of these shows what its objects hold beyond the storage version.
-        self.wider_versions = [
-            version
-            for version in (() if crd.webhook or migrating else crd.stale)
-            if version in crd.served and lossy_paths(crd.schema(version), crd.schema(crd.storage))
-        ]
+        self._harms = defaultdict[str, dict[str, _Harm]](dict)  # by reason, and by version or subject
+        self._allowed: list[Path] = []
+        with contextlib.suppress(BadInput):
+            self._allowed = [*map(parse_path, split_paths(crd.annotations.get(ALLOW_LOSS, "")))]
 
     def examine(self, shown: Mapping[str, Json], findings: Sequence[Finding]) -> None:
         """Takes one object by the versions that show it, and what validation found in it."""
         crd, obj = self._crd, shown[self._crd.storage]
+        self.names_other_versions |= any(version_of(entry) != crd.storage for entry in entries_of(obj))
         if crd.deleting:  # what it would lose no longer matters
             if finalizers := obj["metadata"].get("finalizers"):
-                self._count(Reason.TERMINATING, "", obj, managers=finalizers)
+                self._count(Reason.TERMINATING, "", obj, culprits=finalizers)
             return
         wrong = [Finding(Reason.INVALID_IN_TARGET, path) for path in mistyped(obj, crd.schema(crd.storage))]
-        # With no earlier schema to compare, a rule that limits edits is just the CRD's design.
         for reason, subject in dict.fromkeys((item.reason, item.subject) for item in (*wrong, *findings)):
+            # With no earlier schema to compare, a rule that limits edits is just the CRD's design.
             if reason != Reason.EDITS_RESTRICTED:
                 self._count(reason, subject, obj)
         failing = failing_entries(crd, obj, crd.storage)
-        for version in dict.fromkeys(named for _, named in failing):
+        for version in {named for _, named in failing}:
             managers = [manager for manager, named in failing if named == version]
-            self._count(Reason.NEXT_APPLY_FAILS, version, obj, managers=managers)
-        for version in self._narrow:
+            self._count(Reason.NEXT_APPLY_FAILS, version, obj, culprits=managers)
+        for version in self._narrower_versions:
             writers = self._writers(obj, version)
             # Setting a field that an entry's version lacks erases all entries, and so the writers' names.
             if writers or version == self._preferred or not entries_of(obj):
                 self._count_loss(version, obj, erased(crd, obj, version), writers)
         left_behind = [path for version in self.wider_versions for path in self._only_in(shown, version)]
-        self._count_loss(crd.storage, obj, left_behind, [])
+        self._count_loss(crd.storage, obj, left_behind, set())
 
-    def _writers(self, obj: Json, version: str) -> list[str]:
-        entries = (entry for entry in entries_of(obj) if version in origins(entry, self._formers))
-        return [name for name in map(manager_of, entries) if name != MANAGER]
+    def _writers(self, obj: Json, version: str) -> set[str]:
+        uid = obj["metadata"].get("uid", "")
+        entries = (entry for entry in entries_of(obj) if version in origins(entry, self._formers, uid))
+        return set(map(manager_of, entries)) - {MANAGER}
 
-    def _only_in(self, shown: Mapping[str, Json], version: str) -> list[Path]:
-        """Leaves out the version's defaults, which a read shows although nobody may have stored them."""
-        crd, obj = self._crd, shown.get(version)
-        return [
-            path
-            for path in (erased(crd, obj, crd.storage) if obj else ())
-            if dig(obj, *path) != getattr(crd.schema(version).at(path), "default", None)
-        ]
+    def _only_in(self, shown: Mapping[str, Json], version: str) -> Iterator[Path]:
+        """Yields what only an old version shows, but for its defaults, which nobody may have stored."""
+        if obj := shown.get(version):
+            for path in erased(self._crd, obj, self._crd.storage):
+                if dig(obj, *path) != getattr(self._crd.schema(version).at(path), "default", None):
+                    yield path
 
-    def _count_loss(self, version: str, obj: Json, paths: list[Path], writers: list[str]) -> None:
+    def _count_loss(self, version: str, obj: Json, paths: list[Path], writers: set[str]) -> None:
         if lost := {format_path(generalise(path)) for path in paths if not allowed(self._allowed, path)}:
-            self._count(Reason.DATA_LOSS, version, obj, sorted(lost), writers)
+            self._count(Reason.DATA_LOSS, version, obj, sorted(lost)[:_MOST_KEPT], writers)
 
     def _count(
-        self, reason: str, key: str, obj: Json, paths: Sequence[str] = (), managers: Sequence[str] = ()
+        self,
+        reason: str,
+        subject: str,
+        obj: Json,
+        paths: Collection[str] = (),
+        culprits: Collection[str] = (),
     ) -> None:
-        example = obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
-        known = [subject for same, subject in self._affected if same == reason]
-        key = key if key in known or len(known) < _MOST_SUBJECTS else OTHER_CAUSES
-        affected = self._affected.setdefault((reason, key), _Affected(example=example))
-        affected.count += 1
-        affected.example = min(affected.example, example)
-        affected.paths.update(paths[:_MOST_KEPT] if len(affected.paths) < _MOST_KEPT else ())
-        affected.managers.update(managers if len(affected.managers) < _MOST_KEPT else ())
+        known = self._harms[reason]
+        if subject not in known and len(known) >= _MOST_SUBJECTS:
+            subject = OTHER_CAUSES
+        name = object_name(obj["metadata"].get("namespace"), obj["metadata"]["name"])
+        harm = known.setdefault(subject, _Harm(example=name))
+        harm.count += 1
+        for kept, more in ((harm.paths, paths), (harm.culprits, culprits)):
+            if len(kept) < _MOST_KEPT:
+                kept.update(more)
 
     def notices(self) -> Iterator[tuple[Notice, bool]]:
         """Yields each harm, and whether it is a problem rather than a warning."""
-        for (reason, key), affected in sorted(self._affected.items()):
-            fact, remedy, grave = self._meaning(reason, key, affected)
-            paths = tuple(sorted(affected.paths))
-            yield Notice(reason, fact, paths, remedies=(remedy,) if remedy else ()), grave
+        for reason, known in sorted(self._harms.items()):
+            for subject, harm in sorted(known.items()):
+                kind, remedies, grave = self._meaning(reason, subject, harm)
+                fact = Fact(
+                    kind,
+                    objects=Fact("status.objects", count=harm.count, example=harm.example),
+                    reason=reason,
+                    subject=subject,
+                    paths=sorted(harm.paths),
+                    culprits=sorted(harm.culprits) or [Fact("status.any-client")],
+                    storage=self._crd.storage,
+                    resource=self._full_name,
+                )
+                yield Notice(reason, fact, tuple(sorted(harm.paths)), remedies=remedies), grave
 
-    def _meaning(self, reason: str, key: str, affected: _Affected) -> tuple[Fact, Remedy | None, bool]:
-        crd, (namespace, name) = self._crd, affected.example
-        objects = Fact("status.objects", count=affected.count, example=object_name(namespace, name))
-        paths, managers = tuple(sorted(affected.paths)), tuple(sorted(affected.managers))
-        edit = kubectl(
-            "edit", f"{crd.plural}.{crd.storage}.{crd.group}", name, *(("-n", namespace) if namespace else ())
-        )
-        if reason == Reason.TERMINATING:
-            return Fact("status.finalizers", objects=objects, finalizers=managers), edit, True
-        if reason == Reason.NEXT_APPLY_FAILS:
-            gone = key not in crd.versions
-            fact = Fact("status.apply-fails", objects=objects, managers=managers, version=key, gone=gone)
-            return fact, relabelling(crd, [key]), gone
-        if reason != Reason.DATA_LOSS:
-            fact = Fact("status.invalid", objects=objects, reason=reason, subject=key, storage=crd.storage)
-            return fact, edit if reason in BLOCKING else None, reason in BLOCKING
-        if key == crd.storage:
-            fact = Fact("status.any-write-erases", objects=objects, paths=paths, storage=key)
-            return fact, restow("check", crd.name), True
-        if key == self._preferred:
-            full_name = f"{crd.plural}.{crd.storage}.{crd.group}"
-            fact = Fact(
-                "status.kubectl-erases", objects=objects, paths=paths, version=key, full_name=full_name
-            )
-            return fact, None, True
-        # An entry shows how its manager last wrote, and not that it will write again.
-        fact = Fact(
-            "status.manager-erases",
-            objects=objects,
-            paths=paths,
-            version=key,
-            managers=managers,
-            storage=crd.storage,
-        )
-        return fact, None, False
+    def _meaning(self, reason: str, subject: str, harm: _Harm) -> tuple[str, tuple[Remedy, ...], bool]:
+        """Returns the kind of a harm's fact, its remedies, and whether it is a problem."""
+        crd, (namespace, _, name) = self._crd, harm.example.rpartition("/")
+        edit = kubectl("edit", self._full_name, name, *(("-n", namespace) if namespace else ()))
+        match reason:
+            case Reason.TERMINATING:
+                return "status.finalizers", (edit,), True
+            case Reason.NEXT_APPLY_FAILS if subject in crd.versions:
+                return "status.apply-fails", (relabelling(crd, [subject]),), False
+            case Reason.NEXT_APPLY_FAILS:
+                return "status.every-apply-fails", (relabelling(crd, [subject]),), True
+            case Reason.DATA_LOSS if subject == crd.storage:
+                return "status.any-write-erases", (restow("check", crd.name),), True
+            case Reason.DATA_LOSS if subject == self._preferred:
+                return "status.kubectl-erases", (), True
+            case Reason.DATA_LOSS:  # an entry shows how its manager last wrote, and not that it will again
+                return "status.manager-erases", (), False
+        return ("status.invalid", (edit,), True) if reason in BLOCKING else ("status.invalid", (), False)
 
-
-def _allowed_losses(crd: Crd) -> list[Path]:
-    with contextlib.suppress(BadInput):
-        return [*map(parse_path, split_paths(crd.annotations.get("restow.dev/allow-loss", "")))]
-    return []
+    @property
+    def _full_name(self) -> str:
+        return f"{self._crd.plural}.{self._crd.storage}.{self._crd.group}"

@@ -1,4 +1,4 @@
-"""Which version each object is stored in, while the conversion webhook fails.
+"""Finds which version each object is stored in, while the conversion webhook fails.
 
 No reply says so. But reading an object through the version that it is stored in converts nothing,
 so that is the one read that still works. Only a GET shows this: a list may come from a cache.
@@ -23,20 +23,24 @@ _SEARCH_SECONDS = 20
 _GRACE_SECONDS = 3
 _AT_ONCE = 32
 _LONGEST_PAGE = 256
+_MOST_NAMED = 1000
 
 
 @dataclass
 class Replies:
-    """The replies by version. One that is in neither did not answer in time."""
+    """Holds the answers by version, and the errors. A version with neither did not answer in time."""
 
     answered: dict[str, Json] = field(default_factory=dict)
-    failed: dict[str, errors.ApiError] = field(default_factory=dict)
+    failed: list[errors.ApiError] = field(default_factory=list)
 
 
 async def _race(
     api: Api, paths: Mapping[str, str], params: Params, accept: str, *, patience: float, grace: float
 ) -> Replies:
-    """A webhook that hangs holds a request for half a minute, so the others get `grace` after one answer."""
+    """Asks through each version at once.
+
+    A webhook that hangs holds a request for half a minute, so the others get `grace` after one answer.
+    """
     replies = Replies()
 
     async def ask(version: str, deadline: asyncio.Timeout) -> None:
@@ -45,7 +49,7 @@ async def _race(
                 lambda: api.get(paths[version], params, accept=accept, patience=0), on=(errors.Throttled,)
             )
         except _FAILURES as error:
-            replies.failed[version] = error
+            replies.failed.append(error)
         else:
             if len(replies.answered) == 1 and not deadline.expired():
                 deadline.reschedule(asyncio.get_running_loop().time() + grace)
@@ -69,7 +73,7 @@ async def read_through_each(api: Api, crd: Crd, metadata: Json, grace: float = P
 
 
 async def locate(api: Api, crd: Crd, token: str = "") -> Unreadable:
-    """Searches from the continue token on."""
+    """Reads each object from the continue token on through every stored version, while there is time."""
     found, room = Unreadable(), asyncio.Semaphore(_AT_ONCE)
     unserved = [version for version in crd.stored if version not in crd.served]
 
@@ -82,9 +86,10 @@ async def locate(api: Api, crd: Crd, token: str = "") -> Unreadable:
             room.release()
         if len(replies.answered) < len(readable_versions(crd)):
             homes = list(replies.answered) or unserved
-            found.record(
-                metadata.get("namespace", ""), metadata["name"], homes[0] if len(homes) == 1 else None
-            )
+            home = homes[0] if len(homes) == 1 else None
+            found.counts[home] += 1
+            if len(found.named) < _MOST_NAMED:
+                found.named.append((metadata.get("namespace", ""), metadata["name"], home))
 
     reached_end = False
     with contextlib.suppress(TimeoutError, errors.Expired):
@@ -99,7 +104,7 @@ async def locate(api: Api, crd: Crd, token: str = "") -> Unreadable:
 
 
 async def _pages(api: Api, crd: Crd, token: str) -> AsyncIterator[Json]:
-    """A page fails if it mixes versions, so it shrinks to one object. It ends where even that fails."""
+    """Yields pages. One fails if it mixes versions, so it shrinks to one object, and ends if that fails."""
     limit = _LONGEST_PAGE
     while True:
         params: Params = {"limit": limit, "continue": token}

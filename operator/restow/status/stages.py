@@ -1,4 +1,4 @@
-"""Where a CRD stands in the life of its versions, whose turn it is, and what to do next."""
+"""Says where a CRD stands in the life of its versions, whose turn it is, and what to do next."""
 
 import enum
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from restow.model.versions import precedes, ranked
 
 
 class Turn(enum.StrEnum):
-    """Who has the next step. The values are verdicts."""
+    """Says who has the next step. The values are verdicts."""
 
     USER = "actionable"
     OPERATOR = "migrating"
@@ -41,16 +41,22 @@ def stage_of(crd: Crd) -> Stage:
             return Stage("NeedsMigration", Turn.USER, stale, Fact("status.serve-storage"), undo)
         return Stage("NeedsMigration", Turn.USER, stale, Fact("status.migrate"), restow("migrate", name))
     older = tuple(version for version in reversed(ranked(list(crd.versions))) if precedes(version, storage))
-    served = tuple(version for version in older if version in crd.served)
-    if old := served or older:
-        state, flags = ("OldVersionServed", ()) if served else ("OldVersionListed", ("--remove",))
-        retire = None if managed_by(crd) else restow("retire", name, old[0], *flags)
-        why = Fact("status.await-release", version=old[0], served=bool(served), managed=retire is None)
-        return Stage(state, Turn.VENDOR, old, why, retire)
+    if served := tuple(version for version in older if version in crd.served):
+        return _awaiting_release(crd, "OldVersionServed", served)
+    if older:
+        return _awaiting_release(crd, "OldVersionListed", older, "--remove")
     if newer := next((version for version in ranked(crd.served) if precedes(storage, version)), None):
         why, check = Fact("status.try-newer", version=newer), restow("check", name, "--to", newer)
         return Stage("NewerVersionServed", Turn.VENDOR, (newer,), why, check)
     return Stage("Current", Turn.NOBODY)
+
+
+def _awaiting_release(crd: Crd, state: str, old: tuple[str, ...], *flags: str) -> Stage:
+    managed = bool(managed_by(crd))
+    why = Fact("status.await-release", version=old[0], served=old[0] in crd.served, managed=managed)
+    return Stage(
+        state, Turn.VENDOR, old, why, None if managed else restow("retire", crd.name, old[0], *flags)
+    )
 
 
 def step_under(migration: Migration) -> tuple[Turn, Fact, Remedy | None]:

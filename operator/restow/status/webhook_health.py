@@ -1,15 +1,17 @@
-"""Whether a CRD's conversion webhook works, from each side that can be seen.
+"""Finds out whether a CRD's conversion webhook works, from each side that can be seen.
 
 The API server's word counts most, but it calls the webhook only for a read through another version than
 the object's, and that is allowed only while the version is still stored.
 """
 
 import asyncio
+import base64
 import contextlib
 import ssl
 import time
 from collections.abc import Awaitable, Callable
 
+from cryptography import x509
 from yarl import URL
 
 from restow.kube import errors
@@ -29,217 +31,216 @@ from restow.model.installers import managed_by
 from restow.model.reasons import Reason
 from restow.model.resources import Resource
 from restow.model.values import Json, dig
-from restow.status.certificates import INVALID, bundle_expiry, expiry, expiry_notice
 from restow.status.crd_status import CrdStatus, Unreadable, WebhookHealth, readable_versions
-from restow.status.locating import PATIENCE_SECONDS, Replies, locate, read_through_each
+from restow.status.locating import PATIENCE_SECONDS, Replies, list_page, locate, read_through_each
 
+_INVALID = Reason.WEBHOOK_CERTIFICATE_INVALID
 _SLOW_SECONDS = 1
-_OUTAGES = (Reason.WEBHOOK_UNAVAILABLE, INVALID)
+_OVERDUE_SECONDS = 28 * 86400  # cert-manager renews thirty days ahead by default
 _ENDPOINTS = Resource("discovery.k8s.io", "v1", "endpointslices")
 _SERVICES = Resource("", "v1", "services")
 
 
-def way_out(crd: Crd, reason: str, unreadable: Unreadable | None) -> tuple[Fact, tuple[Remedy, ...]] | None:
-    """Says what to do about a conversion webhook that cannot be mended."""
-    if crd.deleting:
-        return (Fact("status.webhook-holds-deletion"), (restow("repair", crd.name),)) if unreadable else None
-    homes = list(unreadable.counts) if unreadable else []
-    old = homes[0] if len(homes) == 1 and homes[0] in crd.stale else None
-    caveat, back = going_back(crd, old) if old else (None, ())
-    if reason == Reason.CONVERSION_FAILED:
-        if not old:
-            return Fact("status.find-causes"), (restow("check", crd.name),)
-        return Fact("status.go-back-to-edit", storage=crd.storage, old=old, caveat=caveat), back
-    if reason != Reason.WEBHOOK_UNAVAILABLE:
-        return None
-    if old:
-        return Fact("status.go-back", old=old, caveat=caveat), back
-    others = [version for version in crd.served if version != crd.storage]
-    if others and not crd.stale and not managed_by(crd):
-        # The garbage collector keeps trying such a version, and no client can be using it.
-        retire = tuple(restow("retire", crd.name, version, "--skip-check", "Traffic") for version in others)
-        return Fact("status.unserve-others"), retire
-    return None
-
-
 class WebhookExam:
-    """Writes what it finds into `status`."""
+    """Call `run`, read the CRD's objects, and call `conclude`. What it finds goes into `status`."""
 
     def __init__(self, api: Api, status: CrdStatus, config: Json) -> None:
-        self.has_run = False
+        # The API server converts an object to each version that its managedFields name.
+        self.converts_owners = len(status.crd.versions) > 1
         self._api = api
         self._status = status
         self._crd = status.crd
         self._config = config
         self._health = status.webhook = WebhookHealth(address=webhook_url(config))
+        self._faults: list[Notice] = []
 
-    async def run(self, listing: Replies | None) -> None:
-        """`listing` holds the tries at the CRD's first object, if there was a right to list."""
-        self.has_run = True
+    async def run(self) -> None:
         self._look_at_bundle()
-        pages = listing.answered.values() if listing else ()
-        sample = next((item["metadata"] for page in pages for item in page["items"] or ()), None)
-        if listing and not listing.answered:
-            self._failed(listing)
-        elif sample:
-            with contextlib.suppress(errors.NotFound, errors.MissingPermission):
-                await self._ask_api_server(sample)
+        if self._crd.stale and readable_versions(self._crd):
+            # The reading of the objects meets these again, and reports them.
+            with contextlib.suppress(errors.Stranded, errors.MissingPermission, errors.NotFound):
+                await self._ask_api_server()
         reads_fail = self._health.state in ("down", "failing")
         if service := self._config.get("service"):
-            await self._look_at_service(service)
+            await self._look_at_service(service["namespace"], service["name"])
         if not service or self._api.login.own_namespace:  # a Service's name resolves inside the cluster only
-            await self._call(sample)
+            await self._call()
         if reads_fail:
             self._status.unreadable = await locate(self._api, self._crd)
-        self._offer_way_out()
-        if (self._health.seconds or 0) > _SLOW_SECONDS and self._health.state == "up":
-            self._health.state = "slow"
-            slow = Fact("status.slow", seconds=self._health.seconds)
-            self._status.warnings.append(self._notice(Reason.WEBHOOK_SLOW, slow))
 
     async def list_failed(self, token: str) -> None:
-        """The webhook converted the first object, and not one that comes after this continue token."""
-        self._does_not_convert()
+        """Searches from this continue token on for the objects that the webhook does not convert."""
+        self._fault("failing", Reason.CONVERSION_FAILED, Fact("status.failing"))
         self._status.unreadable = await locate(self._api, self._crd, token)
-        self._offer_way_out()
 
-    def excuse_if_unused(self) -> None:
-        """No object's managedFields name another version. If no read does either, nothing is converted."""
-        status = self._status
-        if self._crd.served == [self._crd.storage] and not self._crd.stale:
-            for problem in [item for item in status.problems if item.reason in _OUTAGES]:
-                status.problems.remove(problem)
-                unused = Fact("status.webhook-unused", storage=self._crd.storage)
-                status.warnings.append(_continued(problem, unused))
+    def conclude(self) -> None:
+        """Reports each fault with its way out, or as a warning if nothing needs the webhook."""
+        crd, status = self._crd, self._status
+        unused = crd.served == [crd.storage] and not crd.stale and not self.converts_owners
+        for fault in self._faults:
+            harmless = unused and fault.reason != Reason.CONVERSION_FAILED
+            more, remedies = _way_out(crd, fault.reason, status.unreadable)
+            if harmless:
+                more = Fact("status.webhook-unused", storage=crd.storage)
+            fact = Fact("status.continued", first=fault.fact, more=more) if more else fault.fact
+            status.add(Notice(fault.reason, fact, remedies=remedies), grave=not harmless)
+        if self._health.state == "slow":
+            fact = Fact("status.slow", address=self._health.address, seconds=self._health.seconds)
+            status.warnings.append(Notice(Reason.WEBHOOK_SLOW, fact))
 
-    def _offer_way_out(self) -> None:
-        problems = self._status.problems
-        for index, problem in enumerate(problems):
-            if problem.reason in (*_OUTAGES, Reason.CONVERSION_FAILED) and not problem.remedies:
-                way = way_out(self._crd, problem.reason, self._status.unreadable)
-                problems[index] = _continued(problem, *way) if way else problem
+    def _fault(self, state: str, reason: Reason, how: Fact) -> None:
+        self._health.state = state
+        self._faults.append(Notice(reason, Fact("status.webhook", address=self._health.address, how=how)))
 
-    def _notice(self, reason: str, state: Fact) -> Notice:
-        return Notice(reason, Fact("status.webhook", address=self._health.address, state=state))
-
-    def _does_not_convert(self) -> None:
-        self._health.state = "failing"
-        self._status.problems.append(self._notice(Reason.CONVERSION_FAILED, Fact("status.failing")))
-
-    def _down(self, state: Fact, reason: str = Reason.WEBHOOK_UNAVAILABLE) -> None:
-        """One outage is one problem, as whoever saw it first tells it."""
+    def _down(self, how: Fact, reason: Reason = Reason.WEBHOOK_UNAVAILABLE) -> None:
+        """Notes an outage, unless an earlier and better witness has spoken."""
         if self._health.state == "unknown":
-            self._health.state = "down"
-            self._status.problems.append(self._notice(reason, state))
+            self._fault("down", reason, how)
 
     def _expires(self, what: Fact, expires: float) -> None:
         self._health.expires = min(expires, self._health.expires or expires)
         if notice := expiry_notice(what, expires, self._api.now()):
-            (self._status.problems if notice.reason == INVALID else self._status.warnings).append(notice)
+            (self._faults if notice.reason == _INVALID else self._status.warnings).append(notice)
 
     def _look_at_bundle(self) -> None:
         bundle = self._config.get("caBundle")
         if bundle and (expires := bundle_expiry(bundle)):
             self._expires(Fact("status.authority"), expires)
         elif bundle or "service" in self._config:  # no public authority signs a Service's name
-            self._status.problems.append(Notice(INVALID, Fact("status.empty-bundle")))
+            self._faults.append(Notice(_INVALID, Fact("status.empty-bundle")))
 
-    async def _ask_api_server(self, metadata: Json) -> None:
-        versions = readable_versions(self._crd)
+    async def _ask_api_server(self) -> None:
+        """Reads the first object through each stored version."""
+        listing = await list_page(self._api, self._crd, {"limit": 1})
+        if not listing.answered:
+            self._reads_failed(listing)
+            return
+        page, versions = next(iter(listing.answered.values())), readable_versions(self._crd)
+        self._status.count(page)
 
         async def read() -> bool:
-            replies = await read_through_each(self._api, self._crd, metadata)
+            replies = await read_through_each(self._api, self._crd, page["items"][0]["metadata"])
             if len(replies.answered) < len(versions):
-                self._failed(replies)
+                self._reads_failed(replies)
             return len(replies.answered) == len(versions) > 1
 
-        if self._crd.stale:
+        if page["items"]:
             await self._time(read)
 
-    def _failed(self, replies: Replies) -> None:
-        failures = replies.failed.values()
-        if down := next((error for error in failures if isinstance(error, errors.WebhookDown)), None):
+    def _reads_failed(self, replies: Replies) -> None:
+        if down := next((error for error in replies.failed if isinstance(error, errors.WebhookDown)), None):
             if "x509:" in down.message or "root certificates" in down.message:
-                self._down(Fact("status.untrusted", cause=down.fact), INVALID)
+                self._down(Fact("status.untrusted", cause=down), _INVALID)
             else:
-                self._down(Fact("status.down", cause=down.fact))
-        elif any(isinstance(error, errors.ConversionFailed) for error in failures):
-            self._does_not_convert()
-        elif failures:
-            raise next(iter(failures))
+                self._down(Fact("status.down", cause=down))
+        elif any(isinstance(error, errors.ConversionFailed) for error in replies.failed):
+            self._fault("failing", Reason.CONVERSION_FAILED, Fact("status.failing"))
+        elif replies.failed:
+            raise replies.failed[0]
         else:
             self._down(Fact("status.silent", seconds=PATIENCE_SECONDS))
 
     async def _time(self, attempt: Callable[[], Awaitable[bool]]) -> None:
-        """`attempt` says whether the webhook answered. A first call may also pay for a connection."""
+        """Times an attempt that says whether the webhook answered. A slow one may have had to connect."""
         for _ in range(2):
             began = time.monotonic()
             if not await attempt():
                 return
-            self._health.state, self._health.seconds = "up", time.monotonic() - began
-            if self._health.seconds <= _SLOW_SECONDS:
+            self._health.seconds = seconds = time.monotonic() - began
+            self._health.state = "slow" if seconds > _SLOW_SECONDS else "up"
+            if self._health.state == "up":
                 return
 
-    async def _look_at_service(self, service: Json) -> None:
-        namespace, name = service["namespace"], service["name"]
+    async def _look_at_service(self, namespace: str, name: str) -> None:
         selectors = {"labelSelector": f"kubernetes.io/service-name={name}"}
         try:
             if dig(await self._api.get(_SERVICES.path(namespace, name)), "spec", "type") == "ExternalName":
                 return
-            slices = [
-                item
-                async for item in objects(self._api, _ENDPOINTS, namespace=namespace, selectors=selectors)
-            ]
-        except errors.MissingPermission:
-            return
+            async for item in objects(self._api, _ENDPOINTS, namespace=namespace, selectors=selectors):
+                if any(dig(pod, "conditions", "ready") is not False for pod in item.get("endpoints") or ()):
+                    return
+            self._down(Fact("status.no-endpoint"))
         except errors.NotFound:
             self._down(Fact("status.no-service"))
-            return
-        endpoints = (endpoint for item in slices for endpoint in item.get("endpoints") or ())
-        if all(dig(endpoint, "conditions", "ready") is False for endpoint in endpoints):
-            self._down(Fact("status.no-endpoint"))
+        except errors.MissingPermission:
+            pass
 
-    async def _call(self, metadata: Json | None) -> None:
+    async def _call(self) -> None:
+        """Calls the webhook directly, which the API server does not count as a use of any version."""
         try:
             async with asyncio.timeout(PATIENCE_SECONDS):
-                self._expires(Fact("status.certificate"), await self._certificate_expiry())
+                self._expires(Fact("status.certificate"), await _certificate_expiry(self._config))
             if self._health.state == "unknown":
-                await self._convert(metadata)
+                await self._convert_one()
         except ssl.SSLCertVerificationError as error:
-            self._down(Fact("status.bad-certificate", cause=error.verify_message), INVALID)
+            self._down(Fact("status.bad-certificate", cause=error.verify_message), _INVALID)
         except TimeoutError:
             self._down(Fact("status.silent", seconds=PATIENCE_SECONDS))
         except (OSError, WebhookUnreachable) as error:
-            if not any(problem.reason == INVALID for problem in self._status.problems):
+            if not any(fault.reason == _INVALID for fault in self._faults):
                 cause = error.fact if isinstance(error, WebhookUnreachable) else errors.cause_of(error)
                 self._down(Fact("status.unreachable", cause=cause))
 
-    async def _certificate_expiry(self) -> float:
-        url = URL(self._health.address)
-        _, connection = await asyncio.open_connection(url.host, url.port, ssl=webhook_tls(self._config))
-        try:
-            return expiry(connection.get_extra_info("ssl_object").getpeercert(binary_form=True))
-        finally:
-            connection.close()
-
-    async def _convert(self, metadata: Json | None) -> None:
-        """Asks the webhook directly, which the API server does not count as a use of the version."""
-        crd, sample = self._crd, []
+    async def _convert_one(self) -> None:
+        crd, sample = self._crd, list[Json]()
         other = next((version for version in crd.versions if version != crd.storage), crd.storage)
-        if metadata and other != crd.storage and crd.storage in crd.served:
-            path = crd.resource(crd.storage).path(metadata.get("namespace"), metadata["name"])
+        if other != crd.storage and crd.storage in crd.served:
             with contextlib.suppress(errors.ApiError):
-                sample = [await self._api.get(path, patience=0)]
+                page = await self._api.get(crd.resource(crd.storage).path(), {"limit": 1}, patience=0)
+                sample = page["items"] or []
 
         async def review() -> bool:
             with contextlib.suppress(WebhookRefused):  # a refusal is an answer
                 async with asyncio.timeout(PATIENCE_SECONDS), webhook_of(crd) as webhook:
-                    if webhook:
-                        await webhook.review(sample, crd.api_version(other))
+                    assert webhook
+                    await webhook.review(sample, crd.api_version(other))
             return True
 
         await self._time(review)
 
 
-def _continued(notice: Notice, more: Fact, remedies: tuple[Remedy, ...] = ()) -> Notice:
-    return Notice(notice.reason, Fact("status.continued", first=notice.fact, more=more), remedies=remedies)
+def _way_out(crd: Crd, reason: str, unreadable: Unreadable | None) -> tuple[Fact | None, tuple[Remedy, ...]]:
+    """Says what to do about a conversion webhook that cannot be mended."""
+    if crd.deleting and unreadable:
+        return Fact("status.webhook-holds-deletion"), (restow("repair", crd.name),)
+    if crd.deleting or reason == _INVALID:
+        return None, ()
+    homes = list(unreadable.counts) if unreadable else []
+    if len(homes) == 1 and (old := homes[0]) and old in crd.stale:
+        caveat, back = going_back(crd, old)
+        kind = "status.go-back-to-edit" if reason == Reason.CONVERSION_FAILED else "status.go-back"
+        return Fact(kind, storage=crd.storage, old=old, caveat=caveat), back
+    if reason == Reason.CONVERSION_FAILED:
+        return Fact("status.find-causes"), (restow("check", crd.name),)
+    others = [version for version in crd.served if version != crd.storage]
+    if others and not crd.stale and not managed_by(crd):
+        # The garbage collector keeps trying such a version, and no client can be using it.
+        retire = tuple(restow("retire", crd.name, version, "--skip-check", "Traffic") for version in others)
+        return Fact("status.unserve-others"), retire
+    return None, ()
+
+
+async def _certificate_expiry(config: Json) -> float:
+    url = URL(webhook_url(config))
+    _, connection = await asyncio.open_connection(url.host, url.port, ssl=webhook_tls(config))
+    with contextlib.closing(connection):
+        certificate = connection.get_extra_info("ssl_object").getpeercert(binary_form=True)
+    return x509.load_der_x509_certificate(certificate).not_valid_after_utc.timestamp()
+
+
+def bundle_expiry(ca_bundle: str) -> float | None:
+    """Returns when the last authority in a bundle expires. It holds old and new ones while they rotate."""
+    try:
+        authorities = x509.load_pem_x509_certificates(base64.b64decode(ca_bundle))
+    except ValueError:
+        return None
+    return max(authority.not_valid_after_utc.timestamp() for authority in authorities)
+
+
+def expiry_notice(what: Fact, expires: float, now: float) -> Notice | None:
+    if expires <= now:
+        return Notice(_INVALID, Fact("status.expired", what=what, expires=expires))
+    if expires - now < _OVERDUE_SECONDS:
+        fact = Fact("status.expiring", what=what, expires=expires)
+        return Notice(Reason.WEBHOOK_CERTIFICATE_EXPIRING, fact)
+    return None

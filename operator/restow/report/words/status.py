@@ -1,10 +1,8 @@
-"""Words for `restow status`."""
-
-from collections.abc import Sequence
+"""These are the words of `restow status`."""
 
 from restow.model.facts import Fact
 from restow.model.reasons import Reason
-from restow.report.phrases import listed, plural
+from restow.report.phrases import plural
 from restow.report.wording import words
 from restow.report.words import Words
 
@@ -32,31 +30,12 @@ _TO_DELETE = (
     "To keep them, first read the manual's page on recovery. To let it go on, which deletes them all:"
 )
 _STRANDED = "Objects are stored in a version that the CRD no longer lists, so lists fail."
+_WRITTEN_BY = "{objects}, last written by {culprits:list} through {subject}. "
 
 
-def _invalid(objects: Fact, reason: str, subject: str, storage: str) -> str:
+def _invalid(objects: Fact, reason: str, subject: str, storage: str, **_: object) -> str:
     template = _INVALID.get(reason, "{subject} fails a rule of {storage}, " + _SOME_EDITS)
     return f"In {words(objects)}, {template.format(subject=subject, storage=storage)}"
-
-
-def _apply_fails(objects: Fact, managers: Sequence[str], version: str, gone: bool) -> tuple[str, ...]:
-    effect = (
-        "That version is gone, so every server-side apply fails with 500."
-        if gone
-        else "That version cannot hold them, so an apply through the storage version fails with 500."
-    )
-    writers = listed(f"{manager} ({version})" for manager in managers)
-    return f"{words(objects)}, last written by {writers}. {effect}", "Relabel them:"
-
-
-def _manager_erases(
-    objects: Fact, paths: Sequence[str], version: str, managers: Sequence[str], storage: str
-) -> tuple[str, str]:
-    return (
-        f"The next write by {listed(managers) or 'any client'} through {version} erases {', '.join(paths)} "
-        f"from {words(objects)}, as {version} has no place for that.",
-        f"Have it write through {storage}.",
-    )
 
 
 def _await_release(version: str, served: bool, managed: bool) -> str:
@@ -80,7 +59,6 @@ WORDS: Words = {
     "await-operator": "To wait for the operator",
     # The CRD and its Migrations
     "condition": lambda reason, detail: (_CONDITIONS[reason], detail and f"The API server says: {detail}"),
-    "storage-not-served": "{version} is stored and not served, so nothing can be migrated to it. Serve it:",
     "repair-unfinished": "A repair has put {versions:list} back, and may be refusing updates of the objects. "
     "Unless it is still running, finish it:",
     "no-operator": "The Migration {names:list} is unfinished. No operator is running, so nothing will "
@@ -99,14 +77,22 @@ WORDS: Words = {
     # Its objects
     "objects": lambda count, example: f"{plural(count, 'object')} ({'such as ' * (count > 1)}{example})",
     "invalid": _invalid,
-    "apply-fails": _apply_fails,
+    "apply-fails": (
+        _WRITTEN_BY
+        + "That version cannot hold them, so an apply through the storage version fails with 500.",
+        "Relabel them:",
+    ),
+    "every-apply-fails": (
+        _WRITTEN_BY + "That version is gone, so every server-side apply fails with 500.",
+        "Relabel them:",
+    ),
     "finalizers": (
-        "The deletion waits for the finalizers {finalizers:list} of {objects}.",
+        "The deletion waits for the finalizers {culprits:list} of {objects}.",
         "Start their controller. If it is gone for good, remove them, which skips its cleanup:",
     ),
     "kubectl-erases": (
-        "Any write by kubectl, even a label, erases {paths:all} from {objects}: kubectl prefers {version}, "
-        "which has no place for that. Until the values have moved, name the resource as {full_name}.",
+        "Any write by kubectl, even a label, erases {paths:all} from {objects}: kubectl prefers {subject}, "
+        "which has no place for that. Until the values have moved, name the resource as {resource}.",
         "Move them to fields that both versions have, or allow the loss with the CRD's annotation "
         "restow.dev/allow-loss.",
     ),
@@ -115,11 +101,16 @@ WORDS: Words = {
         "stored and has no place for that.",
         "This names the objects, and the ways to keep the values:",
     ),
-    "manager-erases": _manager_erases,
+    "manager-erases": (
+        "The next write by {culprits:list} through {subject} erases {paths:all} from {objects}, "
+        "as {subject} has no place for that.",
+        "Have it write through {storage}.",
+    ),
+    "any-client": "any client",
     # Its conversion webhook
-    "webhook": "The conversion webhook at {address} {state}",
-    "slow": "takes {seconds:.1f} seconds for one object, and a migration calls it several times for each. "
-    "Give it more CPU or more replicas.",
+    "webhook": "The conversion webhook at {address} {how}",
+    "slow": "The conversion webhook at {address} takes {seconds:.1f} seconds for one object, and a migration "
+    "calls it several times for each. Give it more CPU or more replicas.",
     "failing": "fails on some objects, so lists fail.",
     "down": "is down or slow: {cause}. Bring it back.",
     "silent": "gave no answer in {seconds} seconds. Bring it back.",
