@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from restow.keys.counters import OPERATIONS, READ, Uses, is_outside_configuration, parse_server
-from restow.keys.holdings import Holdings, KeySurvey
+from restow.keys.removal import Holdings, KeySurvey
 from restow.report.keys import key_report
 
 AESCBC = "k8s:enc:aescbc:v1:"

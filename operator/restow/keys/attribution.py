@@ -1,15 +1,14 @@
-"""This reads a resource's objects from etcd between two censuses, to see which keys open them."""
+"""Reads a resource's objects from etcd between two censuses, to see which keys open them."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections import Counter
 
 from restow.engine.job import Job
 from restow.engine.scan import Scan, Visitor
-from restow.engine.views import Views
+from restow.engine.views import Views, key_of
 from restow.keys.census import next_census
-from restow.keys.counters import OPERATIONS, READ, Census, Uses, ever, is_outside_configuration, plain
-from restow.keys.holdings import Holdings
+from restow.keys.counters import OPERATIONS, READ, Uses, ever, is_outside_configuration, plain
+from restow.keys.removal import Holdings, KeySurvey
 from restow.kube import errors
 from restow.kube.client import METADATA
 from restow.kube.paging import Pager
@@ -19,7 +18,7 @@ from restow.model.findings import Finding
 from restow.model.outcome import Outcome, Progress, Stage
 from restow.model.reasons import Reason
 from restow.model.resources import Resource
-from restow.model.values import Json, object_name
+from restow.model.values import object_name
 
 _TRIES = 3
 # The objects of a small batch are each read several times, so that other clients' reads are lost in rounding.
@@ -28,62 +27,18 @@ _MOST_SEARCHES = 100  # each fetches every server's metrics, which are large
 _SAMPLES = 5
 
 
-@dataclass
-class _Reader(Visitor):
-    """A GET with no resourceVersion always goes to etcd, and a list may not."""
-
-    job: Job
-    scan: Scan
-    version: str
-    reads: int = 0
-    found: set[Views] = field(default_factory=set)
-    unreadable: set[Views] = field(default_factory=set)
-
-    async def visit(self, views: Views) -> list[Finding]:
-        api = self.job.api
-        try:
-            reply = await retrying(
-                lambda: self._get(views), patience=10, fewest_tries=3, before_retry=api.count_retry
-            )
-        except errors.NotFound:
-            return []
-        except (errors.NoCluster, errors.MissingPermission):
-            raise
-        except errors.ApiError:
-            self.unreadable.add(views)
-            return []
-        views.read = {self.version: reply}
-        self.reads += 1
-        self.found.add(views)
-        return []
-
-    async def _get(self, views: Views) -> Json:
-        began = time.monotonic()
-        try:
-            reply = await self.job.api.get(views.path(self.version), accept=METADATA, patience=0)
-        except errors.Throttled:
-            self.scan.throttle.throttled()
-            raise
-        self.scan.throttle.answered(began)
-        return reply
-
-    async def finished_up_to(self, token: str) -> None:
-        pass
-
-
-class Attribution:
+class Attribution(Visitor):
     """Fills in `holdings`, so that what was seen is known even if the pass is cut short."""
 
-    def __init__(self, job: Job, resource: Resource, holdings: Holdings, servers: Census, key: str | None):
-        """Objects under `key` are named."""
+    def __init__(self, job: Job, survey: KeySurvey, holdings: Holdings, resource: Resource) -> None:
         self._job = job
         self._resource = resource
         self._holdings = holdings
-        self._servers = servers
-        self._key = key
+        self._key = survey.key  # the objects under it are named
+        self._census = survey.first  # the latest
         self._scan = Scan(job, [resource], Outcome(name=holdings.name))  # its tally would count each read
         self._searches = 0
-        self._latest = servers
+        self._reads = Counter[Views]()  # since that census
 
     async def run(self, outcome: Outcome) -> None:
         # No page is read ahead: a list can decrypt too, and would stand in for reads that were not counted.
@@ -93,10 +48,7 @@ class Attribution:
             outcome.tally.remaining = len(page.items) + page.remaining
             if page.items:
                 await self._job.report(Progress(Stage.PROVING, outcome=outcome))
-                names = (
-                    (item["metadata"].get("namespace", ""), item["metadata"]["name"]) for item in page.items
-                )
-                await self._count([self._scan.views(*name) for name in names])
+                await self._count([self._scan.views(*key_of(item)) for item in page.items])
             outcome.tally.done += len(page.items)
             outcome.tally.remaining = page.remaining
             if not (token := page.token):
@@ -106,7 +58,7 @@ class Attribution:
         holdings = self._holdings
         uses = plain(len(batch))
         if not holdings.outside:
-            self._latest = await next_census(self._job.api, self._servers)  # after the list
+            self._census = await next_census(self._job.api, self._census)  # after the list
             uses, batch = await self._bounds(batch)
         holdings.objects += len(batch)
         holdings.uses += uses
@@ -125,12 +77,12 @@ class Attribution:
             return
         if self._searches >= _MOST_SEARCHES:
             return
-        found, middle = len(named), len(batch) // 2
+        named_before, middle = len(named), len(batch) // 2
         bounds, first = await self._search(batch[:middle])
         await self._name(first, bounds)
         if uses.is_exact(len(batch)) and bounds.is_exact(middle) and len(first) == middle:
             await self._name(batch[middle:], uses - bounds)
-        elif len(named) - found < under:
+        elif len(named) - named_before < under:
             bounds, second = await self._search(batch[middle:])
             await self._name(second, bounds)
 
@@ -143,7 +95,10 @@ class Attribution:
         best = None
         for _ in range(_TRIES):
             times = max(1, _READS_TO_DROWN_NOISE // max(1, len(batch)))
-            rise, reads, batch = await self._read(batch, times)
+            rise, reads = await self._read(batch * times), self._reads.total()
+            batch = [
+                views for views in batch if self._reads[views] == times
+            ]  # the rest are gone or unreadable
             if self._holdings.outside:
                 return plain(len(batch)), batch
             if rise.total >= reads:
@@ -156,14 +111,33 @@ class Attribution:
             raise Problem(Reason.READS_UNACCOUNTED, fact)
         return best, batch
 
-    async def _read(self, batch: Sequence[Views], times: int) -> tuple[Uses, int, list[Views]]:
-        api, name = self._job.api, self._holdings.name
-        reader = _Reader(self._job, self._scan, self._resource.version)
-        await self._scan.visit_all(reader, [*batch] * times)
-        before, after = self._latest, await next_census(api, self._servers)
-        self._latest = after
-        self._holdings.outside = bool(reader.reads) and is_outside_configuration(after, name)
-        self._holdings.unreadable |= {object_name(views.namespace, views.name) for views in reader.unreadable}
-        rise = ever(after, READ, name) - ever(before, READ, name)
-        readable = reader.found - reader.unreadable
-        return rise, reader.reads, [views for views in batch if views in readable]
+    async def _read(self, objects: list[Views]) -> Uses:
+        """Reads the objects, and returns how far the counters have risen meanwhile."""
+        name, before = self._holdings.name, self._census
+        self._reads.clear()
+        await self._scan.visit_all(self, objects)
+        self._census = await next_census(self._job.api, before)
+        self._holdings.outside = bool(self._reads) and is_outside_configuration(self._census, name)
+        return ever(self._census, READ, name) - ever(before, READ, name)
+
+    async def visit(self, views: Views) -> list[Finding]:
+        """Reads one object. A GET with no resourceVersion always goes to etcd, and a list may not."""
+        try:
+            await retrying(lambda: self._get(views), patience=10, fewest_tries=3)
+            self._reads[views] += 1
+        except errors.NotFound:
+            pass
+        except (errors.NoCluster, errors.MissingPermission):
+            raise
+        except errors.ApiError:
+            self._holdings.unreadable.add(object_name(views.namespace, views.name))
+        return []
+
+    async def _get(self, views: Views) -> None:
+        version, began = self._resource.version, time.monotonic()
+        try:
+            views.read = {version: await self._job.api.get(views.path(version), accept=METADATA, patience=0)}
+        except errors.Throttled:
+            self._scan.throttle.throttled()
+            raise
+        self._scan.throttle.answered(began)

@@ -1,4 +1,4 @@
-"""A census reads the counters of every API server, as a balancer may send any request to any of them."""
+"""Takes a census: the counters of every API server, as a balancer may send any request to any of them."""
 
 import re
 

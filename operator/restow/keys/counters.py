@@ -1,4 +1,4 @@
-"""The API servers count each encryption and decryption, by key. This reads those counters.
+"""Reads the counters in which the API servers count each encryption and decryption, by key.
 
 Other clients move the same counters, but only upwards. So a rise is an upper bound on our own reads,
 and a counter that stood still on every server proves that none of them used that key.
@@ -24,7 +24,7 @@ _ENCRYPTED = "k8s:enc:"
 
 @dataclass
 class Uses:
-    """A provider and a key inside it have a counter each, and nothing ties the two together."""
+    """Counts by key and by provider. Each has a counter of its own, and nothing ties the two together."""
 
     keys: Counter[str] = field(default_factory=Counter)
     providers: Counter[str] = field(default_factory=Counter)
@@ -39,7 +39,7 @@ class Uses:
         return Uses(self.keys & other.keys, self.providers & other.providers)
 
     def of(self, name: str) -> int:
-        """The name is a key's or a whole provider's."""
+        """Returns the count of a key, or of a whole provider."""
         return max(self.keys[name], self.providers[name])
 
     @property
@@ -116,15 +116,11 @@ def is_outside_configuration(census: Census, resource: str) -> bool:
     return all(seen and seen.isdisjoint({resource, None, "unexpected"}) for seen in labels)
 
 
-def was_ever_used(census: Census, name: str) -> bool:
-    return any(uses.of(name) for server in census.values() for uses in server.uses.values())
-
-
 def names_resources(census: Census) -> bool:
     return all(label is not None for server in census.values() for _, label in server.uses)
 
 
-def current_writes(first: Server, last: Server, resource: str) -> Uses:
-    """Gives those made under the server's present configuration. A reload does not reset its counters."""
-    writes = last.count(WRITE, resource)
-    return writes - first.count(WRITE, resource) if last.reloads else writes
+def speak_as_one(census: Census) -> bool:
+    """Tells whether the servers are known to have one configuration, so that one shows what all do."""
+    hashes = {server.configuration for server in census.values()}
+    return len(census) == 1 or (len(hashes) == 1 and "" not in hashes)

@@ -1,4 +1,4 @@
-"""The story of `restow keys` starts here.
+"""This is `restow keys`, from top to bottom.
 
 It takes a census of the API servers' counters, reads each resource's objects to see which counters move,
 and takes a last census. `removal` then decides from the survey whether a key can go.
@@ -13,9 +13,8 @@ from restow.engine.failures import for_any_resource
 from restow.engine.job import Job
 from restow.keys.attribution import Attribution
 from restow.keys.census import first_census, next_census
-from restow.keys.counters import is_outside_configuration, names_resources
-from restow.keys.holdings import Holdings, KeySurvey
-from restow.keys.removal import speak_as_one, unknown_write_keys
+from restow.keys.counters import is_outside_configuration, names_resources, speak_as_one
+from restow.keys.removal import Holdings, KeySurvey
 from restow.kube import errors
 from restow.kube.apiservers import count_servers, renewals
 from restow.kube.client import METADATA, METADATA_LIST, Api
@@ -28,7 +27,7 @@ from restow.model.resources import Resource
 
 
 async def survey_keys(job: Job, names: Sequence[str], key: str | None, *, probe: bool) -> KeySurvey:
-    """With no name, it covers all that this etcd holds. So it does before it lets a key go."""
+    """Surveys the named resources. With no name, or before it lets a key go, it covers all of etcd."""
     choice = await choose_resources(job.api, names)
     survey = KeySurvey(key=key, by_name=bool(names))
     with job.recording(Outcome(name="", problems=survey.problems)):
@@ -45,7 +44,7 @@ async def survey_keys(job: Job, names: Sequence[str], key: str | None, *, probe:
         survey.last = await next_census(job.api, survey.first)
         if probe and not survey.unsettled and speak_as_one(survey.last):
             resources = {item.name: item.resource for item in choice.known}
-            for holdings in unknown_write_keys(survey):
+            for holdings in survey.unknown_write_keys():
                 if holdings.samples:
                     await _probe(job, resources[holdings.name], holdings)
             survey.last = await next_census(job.api, survey.first)
@@ -92,7 +91,7 @@ def _unseen(name: str, cause: Fact) -> Holdings:
 async def _attribute(job: Job, survey: KeySurvey, resource: Resource, holdings: Holdings) -> None:
     outcome = Outcome(name=holdings.name, problems=holdings.problems)
     with job.recording(outcome):
-        await Attribution(job, resource, holdings, survey.first, survey.key).run(outcome)
+        await Attribution(job, survey, holdings, resource).run(outcome)
     holdings.problems = [for_any_resource(item, "get", "list") for item in holdings.problems]
     if holdings.unreadable:
         fact = Fact("keys.unreadable", names=sorted(holdings.unreadable))
@@ -100,9 +99,9 @@ async def _attribute(job: Job, survey: KeySurvey, resource: Resource, holdings: 
 
 
 async def _probe(job: Job, resource: Resource, holdings: Holdings) -> None:
-    """An API server skips an empty write only if the object is under the key that it writes with.
+    """Sends an empty patch, to see which key the API server writes with.
 
-    If it does write, its counters show the key.
+    It skips the write only if the object is under that key. If it does write, its counters show the key.
     """
     holdings.probe_refused = True
     if (crd := await defining_crd(job.api, resource)) and (crd.stale or not is_proven(crd)):

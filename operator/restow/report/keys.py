@@ -1,104 +1,86 @@
 """This is the report of `restow keys`."""
 
-from restow.keys import removal
+from collections.abc import Iterator
+
 from restow.keys.counters import UNENCRYPTED, Uses
-from restow.keys.holdings import Holdings, KeySurvey
+from restow.keys.removal import Holdings, KeySurvey
 from restow.report.phrases import listed, plural
 from restow.report.report import Entry, Report
 
 
 def key_report(survey: KeySurvey) -> Report:
-    key, doubts = survey.key, [*removal.doubts_about_servers(survey)]
-    entries = [
-        entry
-        for holdings in survey.resources
-        for entry in [_entry(survey, holdings)]
-        if holdings.asked or holdings.objects or not entry.ok
-    ]
-    problems = [*survey.problems, *([*doubts, *removal.doubts_about_key(survey, key)] if key else [])]
-    in_use = sum(map(survey.under_key, survey.resources))
-    clean = not problems and all(entry.ok for entry in entries)
-    verdict = "in-use" if in_use else "removable" if clean else "unproven"
+    shown = [item for item in survey.resources if item.asked or item.objects or survey.problems_of(item)]
+    servers = {"apiServers": {"reached": len(survey.last or survey.first), "total": survey.servers}}
+    key, doubts = survey.key, list(survey.doubts())
     return Report(
-        entries=entries,
-        headline=_answer(survey, key, verdict, in_use) if key else "",
-        problems=problems,
-        warnings=[] if key else doubts,  # the servers in reach account for the counts
-        notes=_before_removal(survey, key) if key and clean else (),
+        entries=[_entry(survey, holdings) for holdings in shown],
+        headline=_answer(survey, key) if key else "",
+        # Unless a key is to go, the servers in reach account for the counts.
+        problems=survey.problems + doubts if key else survey.problems,
+        warnings=[] if key else doubts,
+        notes=list(_before_removal(survey, key)) if key and survey.verdict == "removable" else [],
         noun="resource",
         key="resources",
-        data={"apiServers": {"reached": len(survey.last or survey.first), "total": survey.servers}}
-        | ({"key": key, "verdict": verdict} if key else {}),
+        data=servers | {"key": key, "verdict": survey.verdict} if key else servers,
     )
 
 
-def _answer(survey: KeySurvey, key: str, verdict: str, in_use: int) -> str:
-    if verdict == "in-use":
+def _answer(survey: KeySurvey, key: str) -> str:
+    if held := sum(map(survey.under_key, survey.resources)):
         bound = "" if all(item.exact for item in survey.resources if item.uses.of(key)) else "up to "
-        return f"{key} cannot go: it holds {bound}{plural(in_use, 'object')}."
-    if verdict == "unproven":
+        return f"{key} cannot go: it holds {bound}{plural(held, 'object')}."
+    if survey.verdict == "unproven":
         return f"Keep {key}: it is not proven that it can go."
     objects = plural(sum(holdings.objects for holdings in survey.resources), "object")
     return f"{key} can go: it holds none of {objects}, and no API server writes with it."
 
 
-def _before_removal(survey: KeySurvey, key: str) -> list[str]:
-    empty = [
-        item.name
-        for item in survey.resources
-        if item.asked and not item.objects and not removal.write_key_is_known(survey, item)
-    ]
-    notes = (
-        [f"Empty, so check in the configuration that {key} is not first for: {listed(empty)}."]
-        if empty
-        else []
-    )
+def _before_removal(survey: KeySurvey, key: str) -> Iterator[str]:
+    empty = [item for item in survey.resources if item.asked and not item.objects]
+    if unknown := [item.name for item in empty if not survey.write_key_is_known(item)]:
+        yield f"Empty, so check in the configuration that {key} is not first for: {listed(unknown)}."
     if key != UNENCRYPTED:
-        notes.append(f"Keep a copy of {key} for as long as you keep etcd backups from before the rewrite.")
-    return notes
+        yield f"Keep a copy of {key} for as long as you keep etcd backups from before the rewrite."
 
 
 def _entry(survey: KeySurvey, holdings: Holdings) -> Entry:
-    uses, under, problems = (
-        holdings.uses,
-        survey.under_key(holdings),
-        [*removal.problems_of(survey, holdings)],
-    )
-    verdict = "in-use" if under else "unproven" if problems else _state(holdings)
-    writes = sum(removal.writes_by_server(survey, holdings.name), Uses())
-    headline = f"{plural(holdings.objects, 'object')}{': ' if uses.keys else ''}{_counts(holdings)}"
+    under, problems = survey.under_key(holdings), survey.problems_of(holdings)
     return Entry(
         name=holdings.name,
-        verdict=verdict,
+        verdict="in-use" if under else "unproven" if problems else _state(holdings),
         ok=not problems,
-        headline=headline if holdings.objects or not holdings.problems else "its keys could not be told",
+        headline=_headline(holdings),
         problems=problems,
         quiet=not problems and not survey.by_name and (not holdings.objects or holdings.outside),
         data={
             "total": holdings.objects,
-            "keys": dict(uses.keys.most_common()),
-            "providers": dict(uses.providers.most_common()),
+            "keys": dict(holdings.uses.keys.most_common()),
+            "providers": dict(holdings.uses.providers.most_common()),
             "exact": holdings.exact,
-            "writesWith": sorted(writes.keys),
+            "writesWith": sorted(sum(survey.writes(holdings), Uses()).keys),
         }
         | ({"underKey": under, "objectsUnderKey": sorted(holdings.named)} if survey.key else {}),
     )
 
 
 def _state(holdings: Holdings) -> str:
+    keys = holdings.uses.keys
     if not holdings.objects:
         return "empty"
-    keys = holdings.uses.keys
-    return "encrypted" if not keys[UNENCRYPTED] else "unencrypted" if len(keys) == 1 else "partly-encrypted"
+    if not keys[UNENCRYPTED]:
+        return "encrypted"
+    return "unencrypted" if len(keys) == 1 else "partly-encrypted"
 
 
-def _counts(holdings: Holdings) -> str:
+def _headline(holdings: Holdings) -> str:
+    objects, bound = plural(holdings.objects, "object"), "" if holdings.exact else "up to "
+    if not holdings.objects:
+        return "its keys could not be told" if holdings.problems else objects
     if holdings.outside:
-        return "the encryption configuration does not cover it"
-    bound = "" if holdings.exact else "up to "
-    parts = [
+        return f"{objects}: the encryption configuration does not cover it"
+    counts = ", ".join(
         f"{bound}{count:,} " + ("not encrypted" if name == UNENCRYPTED else f"under {name}")
         for name, count in holdings.uses.keys.most_common()
-    ]
-    providers = sorted(holdings.uses.providers.keys() - {UNENCRYPTED})
-    return ", ".join(parts) + (f" ({', '.join(providers)})" if providers else "")
+    )
+    providers = ", ".join(sorted(holdings.uses.providers.keys() - {UNENCRYPTED}))
+    return f"{objects}: {counts}" + (f" ({providers})" if providers else "")

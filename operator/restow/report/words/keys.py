@@ -1,7 +1,7 @@
 """These are the words of `restow keys`."""
 
 from restow.keys.counters import UNENCRYPTED
-from restow.keys.holdings import Holdings
+from restow.keys.removal import Holdings
 from restow.report.words import Words
 
 _MOST_SHOWN = 10
