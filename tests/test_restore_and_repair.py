@@ -9,6 +9,7 @@ from restow.model.facts import Again, kubectl, restow
 from restow.repair.repairing import Wishes, repair_crds
 from restow.report.repair import repair_entry
 from restow.report.restore import restore_report
+from restow.report.wording import words
 from restow.restore.backup_files import read_backup
 from restow.restore.restoring import restore
 from restow.restore.result import Choices
@@ -201,3 +202,15 @@ def test_a_value_returns_to_its_owner_unless_that_has_applied_without_it(cluster
 
     assert [spec["legacy"] for spec in kind.specs().values()] == ["x", "x"]
     assert ["f:legacy" in claims["f:spec"] for claims in owners(kind).values()] == [True, False]
+
+
+def test_a_restore_that_admission_would_spoil_says_how(cluster, tmp_path):
+    kind = flipped(cluster, {"a": {"size": 1}}, dict.fromkeys(LOSSY, WITH_LEGACY), status=False)
+    obj = kind.get("v1", "a")
+    backup.save(tmp_path, kind.name, obj | {"spec": {"size": 1, "legacy": "x"}}, obj)
+    cluster.admission[kind.name] = lambda obj: obj["spec"].update(size=2)
+
+    (finding,) = restored(cluster, tmp_path).findings
+
+    assert "cannot be written: mutating admission would change spec.size" in words(finding)
+    assert kind.specs() == {"a": {"size": 1}}

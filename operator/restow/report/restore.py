@@ -1,5 +1,6 @@
-"""The report of `restow restore`, with what to run about each object that it left."""
+"""This is the report of `restow restore`, with what to run about each object that it left."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path as File
 
@@ -12,12 +13,13 @@ from restow.model.reasons import Reason
 from restow.model.values import object_name
 from restow.report.phrases import listed, plural
 from restow.report.report import Entry, Report
-from restow.report.wording import words
 from restow.restore.backup_files import Copy
 from restow.restore.result import Choices, CrdRestore, Obstacle
 
 Held = list[tuple[Copy, Obstacle]]
 
+_DID = "restored", "Put", "Created"
+_WOULD_DO = "would be restored", "Would put", "Would create"
 _MOST_NAMED = 1000
 _MOST_COMMANDS = 5  # beyond that, one command for the whole backup
 
@@ -43,12 +45,14 @@ def _no_crd(copy: Copy) -> Notice:
 
 def _entry(result: CrdRestore, dry_run: bool) -> Entry:
     findings, verdict = list(_notices(result.crd, result.held)), result.verdict(dry_run=dry_run)
-    headline = f"{result.restored:,} of {plural(result.total, 'object')} {'would be ' * dry_run}restored"
-    headline += f", {result.intact:,} with nothing to put back" if result.intact else ""
+    restored, put, created = _WOULD_DO if dry_run else _DID
+    headline = f"{result.restored:,} of {plural(result.total, 'object')} {restored}"
+    if result.intact:
+        headline += f", {result.intact:,} with nothing to put back"
     paths = listed(f"{path} ({count:,})" for path, count in result.paths.items())
-    notes = [f"{'Would put' if dry_run else 'Put'} back: {paths}."] if paths else []
+    notes = [f"{put} back: {paths}."] if paths else []
     if result.created:
-        notes.append(f"{'Would create' if dry_run else 'Created'} {plural(result.created, 'object')} again.")
+        notes.append(f"{created} {plural(result.created, 'object')} again.")
     return Entry(
         name=result.crd.name,
         verdict=verdict,
@@ -77,51 +81,51 @@ def _entry(result: CrdRestore, dry_run: bool) -> Entry:
 
 
 def _notices(crd: Crd, held: Held) -> Iterator[Notice]:
-    groups: dict[tuple[str, str, str], Held] = {}
+    groups = defaultdict[tuple[str, str, Fact | None], Held](list)
     for copy, obstacle in held:
-        groups.setdefault((obstacle.reason, copy.version, words(obstacle.detail)), []).append(
-            (copy, obstacle)
-        )
-    for (reason, _, detail), group in groups.items():
+        groups[obstacle.reason, copy.version, obstacle.cause].append((copy, obstacle))
+    for (reason, _, cause), group in groups.items():
+        copies = [copy for copy, _ in group]
         paths = sorted({path for _, obstacle in group for path in obstacle.paths})
-        advice, remedies = _advice(crd, group, paths, listed(paths) or detail)
-        names = [object_name(copy.namespace, copy.name) for copy, _ in group]
+        way, back = _way_back(crd, copies)
+        kind, remedies = _advice(crd, group, back)
+        advice = Fact(kind, subject=listed(paths) or cause, storage=crd.storage, way=way)
+        names = [object_name(copy.namespace, copy.name) for copy in copies]
         fact = Fact("restore.objects", count=len(group), names=names, advice=advice)
         yield Notice(reason, fact, tuple(paths), remedies=tuple(remedies))
 
 
-def _advice(crd: Crd, group: Held, paths: list[str], subject: str) -> tuple[Fact, Sequence[Remedy]]:
+def _advice(crd: Crd, group: Held, back: Sequence[Remedy]) -> tuple[str, Sequence[Remedy]]:
+    """Returns the kind of fact and the remedies for objects with one obstacle. `back` moves the flag back."""
     copies = [copy for copy, _ in group]
-    match reason := group[0][1].reason:
-        case Reason.OBJECT_DELETED if paths:
-            way, back = _way_back(crd, copies)
-            fact = Fact("restore.deleted-with-no-place", storage=crd.storage, paths=subject, way=way)
-            return fact, [*back, *_creations(crd, copies)] if back else ()
+    match group[0][1].reason:
+        case Reason.OBJECT_DELETED if any(obstacle.paths for _, obstacle in group):
+            return "restore.deleted-with-no-place", [*back, *_creations(crd, copies)] if back else []
         case Reason.OBJECT_DELETED:
-            return Fact("restore.deleted"), _creations(crd, copies)
+            return "restore.deleted", _creations(crd, copies)
         case Reason.OBJECT_RECREATED:
-            return Fact("restore.recreated"), _again(copies, "--overwrite")
+            return "restore.recreated", _again(copies, "--overwrite")
         case Reason.EDITED_SINCE:
-            return Fact("restore.edited", paths=subject), _again(copies, "--overwrite")
+            return "restore.edited", _again(copies, "--overwrite")
         case Reason.LOSS_UNKNOWN:
-            chosen = [
+            return "restore.loss-unknown", [
                 Again(repeated("--path", obstacle.paths), operands=(_operand(copy.file),))
                 for copy, obstacle in group[:_MOST_COMMANDS]
             ]
-            return Fact("restore.loss-unknown", paths=subject), chosen
         case Reason.LATER_EDIT_KEPT:
-            return Fact("restore.edit-kept", paths=subject), ()
+            return "restore.edit-kept", []
         case Reason.OWNER_GONE:
-            return Fact("restore.owner-gone"), ()
+            return "restore.owner-gone", []
         case Reason.NAMESPACE_MISSING:
-            return Fact("restore.no-namespace"), (kubectl("create", "namespace", subject), Again())
-        case Reason.NO_PLACE_FOR_VALUE | Reason.UNPROVEN:
-            way, back = _way_back(crd, copies)
-            kind = "restore.webhook-unreachable" if reason == Reason.UNPROVEN else "restore.no-place"
-            return Fact(kind, storage=crd.storage, subject=subject, way=way), (*back, Again()) if back else ()
+            namespaces = sorted({copy.namespace for copy in copies})
+            return "restore.no-namespace", [*(kubectl("create", "namespace", n) for n in namespaces), Again()]
+        case Reason.NO_PLACE_FOR_VALUE:
+            return "restore.no-place", [*back, Again()] if back else []
+        case Reason.UNPROVEN:
+            return "restore.webhook-unreachable", [*back, Again()] if back else []
         case Reason.REJECTED:
-            return Fact("restore.rejected", cause=subject), ()
-    return Fact("restore.unwritable", storage=crd.storage, cause=subject), (restow("check", crd.name),)
+            return "restore.rejected", []
+    return "restore.unwritable", [restow("check", crd.name)]
 
 
 def _way_back(crd: Crd, copies: list[Copy]) -> tuple[Fact | None, tuple[Remedy, ...]]:
@@ -137,7 +141,7 @@ def _way_back(crd: Crd, copies: list[Copy]) -> tuple[Fact | None, tuple[Remedy, 
 
 
 def _creations(crd: Crd, copies: list[Copy]) -> Sequence[Remedy]:
-    """kubectl drops a status, and its object would go again if it named an owner that is gone."""
+    """Offers kubectl where it will do. It drops a status, and keeps references to owners that are gone."""
     if len(copies) > _MOST_COMMANDS or any(
         copy.version not in crd.served or copy.owner_uids or "status" in copy.saved for copy in copies
     ):

@@ -1,4 +1,4 @@
-"""Reads what --backup saved."""
+"""Reads the copies that --backup saved. Their format is stored: every earlier one must still open."""
 
 import re
 from collections.abc import Iterator
@@ -9,22 +9,23 @@ from typing import Any
 import msgspec
 
 from restow.engine.backup import NOTE
-from restow.files.reading import read_documents
-from restow.model.durations import parse_time
+from restow.engine.proof.losses import is_default
+from restow.files.reading import objects_in, read_documents
+from restow.model.crd import Crd
 from restow.model.facts import BadInput, Fact
-from restow.model.ownership import ABSENT
-from restow.model.values import Json, decode, dig, encode
+from restow.model.ownership import ABSENT, written_at
+from restow.model.paths import Path
+from restow.model.values import Json, decode, encode
 from restow.restore.merging import Loss, at
 
 # An earlier copy of the same object has a number, and a higher one is later.
 _FILE_NAME = re.compile(r"[^.].*\.(?:ya?ml|json)(?:\.([0-9]{1,9}))?", re.I)
 
-
-_Steps = list[str | int]
+_Steps = tuple[str | int, ...]
 
 
 class _Note(msgspec.Struct):
-    """The annotation that `engine.backup` writes."""
+    """This is the annotation that `engine.backup` writes."""
 
     uid: str
     dropped: list[_Steps]
@@ -36,7 +37,7 @@ class _Note(msgspec.Struct):
 
 @dataclass(frozen=True, kw_only=True)
 class Copy:
-    """One object as one version showed it."""
+    """Holds one object as one version showed it."""
 
     file: str
     age: float  # sorts the copies of an object, the latest first
@@ -51,8 +52,8 @@ class Copy:
     # A backup without a note records none of these.
     uid: str | None = None
     losses: list[Loss] | None = None
-    packed_owners: bytes = b"[]"
-    last_write: float = 0  # the latest time in its managedFields
+    packed_entries: bytes = b"[]"  # its managedFields
+    last_write: float = 0  # the latest time in those
     by_rules: bool = False  # its values were moved, so they go back together or not at all
     deleted: bool = False  # it was saved as its CRD was about to be deleted
 
@@ -61,11 +62,9 @@ class Copy:
         saved: Json = decode(self.packed)
         return saved
 
-    @property
-    def owners(self) -> list[Json]:
-        """Returns the managedFields that the object had."""
-        entries: list[Json] = decode(self.packed_owners)
-        return entries
+    def holds_default(self, crd: Crd, path: Path) -> bool:
+        """Says whether a value is its version's default, which a read shows although nobody stored it."""
+        return self.version in crd.versions and is_default(self.saved, path, crd.schema(self.version))
 
 
 def read_backup(path: File) -> tuple[list[Copy], list[Fact]]:
@@ -95,27 +94,24 @@ def _copies_in(file: File) -> Iterator[Copy]:
         raise BadInput(Fact("restore.empty-file", file=str(file)))
     for document in documents:
         document.require_distinct_keys()
-        value = document.value
-        items = dig(value, "items") if dig(value, "kind") == "List" else value
-        for obj in items if isinstance(items, list) else [items]:
-            try:
+        try:
+            # A document that holds no object is refused like any other that is not a copy.
+            for obj in [obj for _, obj in objects_in(document.value, ())] or [document.value]:
                 yield _copy(obj, file)
-            except (AttributeError, KeyError, TypeError, ValueError, msgspec.DecodeError):
-                raise BadInput(Fact("restore.not-a-copy", place=document.place)) from None
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise BadInput(Fact("restore.not-a-copy", place=document.place)) from None
 
 
 def _copy(obj: Any, file: File) -> Copy:
-    group, version = obj["apiVersion"].split("/")
-    metadata = obj["metadata"]
-    words = group, version, obj["kind"], metadata["name"]
-    if not all(word and isinstance(word, str) for word in words) or metadata["name"] in (".", ".."):
+    (group, version), metadata = obj["apiVersion"].split("/"), obj["metadata"]
+    references = metadata.get("ownerReferences") or ()
+    names = [group, version, obj["kind"], metadata["name"]]
+    names += [reference[key] for reference in references for key in ("apiVersion", "kind", "name")]
+    if not all(isinstance(name, str) and name not in ("", ".", "..") for name in names):
         raise ValueError
     text = (metadata.get("annotations") or {}).pop(NOTE, None)
     if not metadata.get("annotations"):
         metadata.pop("annotations", None)
-    references = metadata.get("ownerReferences") or ()
-    if not all(isinstance(item[key], str) for item in references for key in ("apiVersion", "kind", "name")):
-        raise ValueError
     named = _FILE_NAME.fullmatch(file.name)
     copy = Copy(
         file=str(file),
@@ -127,7 +123,7 @@ def _copy(obj: Any, file: File) -> Copy:
         namespace=str(metadata.get("namespace") or ""),
         name=metadata["name"],
         packed=encode(obj),
-        owner_uids=frozenset(item["uid"] for item in references),
+        owner_uids=frozenset(reference["uid"] for reference in references),
     )
     if text is None:
         return copy
@@ -136,17 +132,16 @@ def _copy(obj: Any, file: File) -> Copy:
         copy,
         uid=note.uid,
         losses=_losses(note, obj),
-        packed_owners=encode(note.owners),
-        last_write=max((parse_time(entry["time"]) for entry in note.owners if "time" in entry), default=0),
+        packed_entries=encode(note.owners),
+        last_write=max(map(written_at, note.owners), default=0),
         by_rules=note.added is not None,
         deleted=note.deleted,
     )
 
 
 def _losses(note: _Note, obj: Json) -> list[Loss]:
-    lost = [Loss(tuple(steps)) for steps in note.dropped]
-    lost += [Loss(tuple(steps), left) for steps, left in note.changed]
-    added = [Loss(tuple(steps), left) for steps, left in note.added or ()]
+    lost = [*map(Loss, note.dropped), *(Loss(path, left) for path, left in note.changed)]
+    added = [Loss(path, left) for path, left in note.added or ()]
     held = [loss.path for loss in lost] + [loss.path[:-1] for loss in added]
     if not all(loss.path for loss in lost + added) or any(at(obj, path) is ABSENT for path in held):
         raise ValueError  # as in a file that was cut short

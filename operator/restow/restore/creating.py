@@ -5,14 +5,13 @@ from collections.abc import Iterable, Sequence
 from restow.kube import errors
 from restow.kube.client import METADATA, Api
 from restow.model.crd import Crd
-from restow.model.facts import Fact
+from restow.model.findings import Cause, Finding
 from restow.model.paths import Path
 from restow.model.reasons import Reason
 from restow.model.resources import Resource
 from restow.model.schema.tree import as_stored, mistyped
 from restow.model.values import Json, differences
 from restow.restore.backup_files import Copy
-from restow.restore.merging import at, is_default
 from restow.restore.result import Obstacle
 from restow.restore.writing import Mark, marked
 
@@ -43,18 +42,16 @@ async def rehearse_creation(api: Api, crd: Crd, copy: Copy) -> None:
     if paths := _missing(crd, copy, body, reply):
         if crd.webhook and copy.version != crd.storage:
             raise Obstacle(Reason.NO_PLACE_FOR_VALUE, paths)
-        raise Obstacle(Reason.REJECTED, detail=Fact("restore.admission-changes", path=paths[0]))
+        raise Obstacle.of(Finding(Reason.REJECTED, paths[0], cause=Cause.ADMISSION_CHANGES))
 
 
 async def create(api: Api, crd: Crd, copy: Copy) -> bool:
     """Creates the object, but for its status. Returns whether all its owners were found."""
     # The garbage collector would delete an object whose owner has another UID now, or is gone.
-    references = [
-        reference | {"uid": uid} if (uid := await _uid_now(api, reference, copy.namespace)) else None
-        for reference in copy.saved["metadata"].get("ownerReferences") or ()
-    ]
-    await api.create(_collection(crd, copy), _body(crd, copy, [*filter(None, references)]))
-    return all(references)
+    references = copy.saved["metadata"].get("ownerReferences") or ()
+    found = [item | {"uid": uid} for item in references if (uid := await _uid_now(api, item, copy.namespace))]
+    await api.create(_collection(crd, copy), _body(crd, copy, found))
+    return len(found) == len(references)
 
 
 def _version(crd: Crd, copy: Copy) -> str:
@@ -78,13 +75,8 @@ def _values(obj: Json) -> Json:
 
 
 def _missing(crd: Crd, copy: Copy, before: Json, after: Json) -> list[Path]:
-    """Leaves out the defaults of the copy's version, which a read shows although nobody stored them."""
-    own = [crd.schema(copy.version)] if copy.version in crd.versions else []
-    return [
-        item.path
-        for item in differences(_values(before), _values(after))
-        if item.kind != "added" and not is_default(at(before, item.path), item.path, own)
-    ]
+    found = differences(_values(before), _values(after))
+    return [item.path for item in found if item.kind != "added" and not copy.holds_default(crd, item.path)]
 
 
 async def _uid_now(api: Api, reference: Json, namespace: str) -> str | None:

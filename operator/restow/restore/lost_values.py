@@ -1,4 +1,4 @@
-"""Which values of a saved object were lost.
+"""Works out which values of a saved object were lost.
 
 The note in a backup says so. Without a note, a value that the live object lacks may
 also have been removed on purpose, so it takes evidence to call it lost.
@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from restow.engine.backup import NOTE
 from restow.model.crd import Crd
-from restow.model.former_labels import written_at
-from restow.model.ownership import entries_of, follow
+from restow.model.durations import parse_time
+from restow.model.ownership import ABSENT, entries_of, follow, written_at
 from restow.model.paths import Path, Step, covers
 from restow.model.schema.tree import as_stored
-from restow.model.values import Json, differences
+from restow.model.values import Json, differences, dig
 from restow.model.versions import precedes
 from restow.restore.backup_files import Copy
 from restow.restore.merging import Loss, at
@@ -29,10 +30,10 @@ class Lost:
 
 
 def lost_values(copy: Copy, live: Json, crd: Crd, only: Sequence[Path]) -> Lost:
-    """`live` is in the shape of the copy's version. `only` holds the paths that the user chose, if any."""
+    """Takes the live object in the shape of the copy's version, and the paths that the user chose, if any."""
     saved = copy.saved
     if copy.losses is not None:
-        return Lost([loss for loss in copy.losses if not only or _overlaps(only, loss.path)])
+        return Lost([loss for loss in copy.losses if _is_chosen(only, loss.path)])
     if only:
         values = {key: value for key, value in saved.items() if key != "apiVersion"}
         return Lost([Loss(path) for pattern in only for path in _matching(values, pattern)])
@@ -59,17 +60,33 @@ def missing_values(copy: Copy, live: Json, only: Sequence[Path], *, unfinished: 
 
     kinds = ("dropped",) if unfinished else ("dropped", "changed")
     paths = [item.path for item in differences(copy.saved, live) if item.kind in kinds and counts(item.path)]
-    return Lost([Loss(path, at(live, path)) for path in paths if not only or _overlaps(only, path)])
+    return Lost([Loss(path, at(live, path)) for path in paths if _is_chosen(only, path)])
+
+
+def still_wanted(losses: list[Loss], copy: Copy, later: Sequence[Copy]) -> list[Loss]:
+    """Leaves out the losses at which a later copy has a value too, as that is the one to put back."""
+    saved = copy.saved
+    for newer in (other.saved for other in later):
+        losses = [loss for loss in losses if at(newer, loss.path) is ABSENT or at(saved, loss.path) is ABSENT]
+    return losses
+
+
+def is_another(copy: Copy, live: Json) -> bool:
+    """Says whether an object only has the name of the saved one. One made from the copy has its note."""
+    metadata = live["metadata"]
+    if copy.uid:
+        return copy.uid != metadata["uid"] and copy.uid not in (dig(metadata, "annotations", NOTE) or "")
+    return parse_time(metadata["creationTimestamp"]) > copy.written
 
 
 def was_set_since(copy: Copy, live: Json, path: Path) -> bool:
     """Says whether a manager that has written the object since the backup owns this path."""
     recent = (entry for entry in entries_of(live) if written_at(entry) > (copy.last_write or copy.written))
-    return any(_claims(entry.get("fieldsV1") or {}, copy.saved, path) for entry in recent)
+    return any(is_claimed(entry.get("fieldsV1") or {}, copy.saved, path) for entry in recent)
 
 
-def _overlaps(patterns: Sequence[Path], path: Path) -> bool:
-    return any(covers(pattern[: len(path)], path) for pattern in patterns)
+def _is_chosen(only: Sequence[Path], path: Path) -> bool:
+    return not only or any(covers(pattern[: len(path)], path) for pattern in only)
 
 
 def _matching(value: Any, pattern: Path, path: Path = ()) -> Iterator[Path]:
@@ -95,13 +112,13 @@ def _by_schema(saved: Json, version: str, crd: Crd) -> list[Loss]:
 
 
 def _never_removed(saved: Json, path: Path, live: Json) -> bool:
-    """Whoever removes a field ends its ownership and raises the generation. Pruning does neither."""
+    """Says whether a field was pruned. Removing one ends its ownership and raises the generation."""
     if live["metadata"].get("generation") == 1 and path[0] not in (*_NEVER_LOST, "status"):
         return True
-    return any(_claims(entry.get("fieldsV1") or {}, saved, path) for entry in entries_of(live))
+    return any(is_claimed(entry.get("fieldsV1") or {}, saved, path) for entry in entries_of(live))
 
 
-def _claims(fields: Json, value: Any, path: Path) -> bool:
+def is_claimed(fields: Json, value: Any, path: Path) -> bool:
     if not path:
         return True
     step, item = path[0], at(value, path[:1])
@@ -109,4 +126,4 @@ def _claims(fields: Json, value: Any, path: Path) -> bool:
         keys = [f"f:{step}"]
     else:
         keys = [key for key in fields if key.startswith("k:") and follow(value, key) is item]
-    return any(key in fields and _claims(fields[key], item, path[1:]) for key in keys)
+    return any(key in fields and is_claimed(fields[key], item, path[1:]) for key in keys)

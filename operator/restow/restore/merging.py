@@ -13,13 +13,14 @@ from restow.model.values import Json, differences, dig, same
 
 @dataclass(frozen=True)
 class Loss:
-    """A place at which a write changed an object. The saved object lacks one at which it added a value."""
+    """Names a place at which a write changed an object. If it added a value, the saved object lacks it."""
 
     path: Path
     left: Any = ABSENT  # what the write put there instead
 
 
 def at(value: Any, path: Path) -> Any:
+    """Returns the value at a path, or ABSENT. Unlike `dig`, it tells a null from a missing field."""
     for step in path:
         steps = range(len(value)) if isinstance(value, list) else value if isinstance(value, dict) else ()
         if step not in steps:
@@ -43,7 +44,7 @@ def after_losses(saved: Json, losses: Iterable[Loss]) -> Json:
     return left
 
 
-def is_default(value: Any, path: Path, schemas: Iterable[Schema]) -> bool:
+def _is_default(value: Any, path: Path, schemas: Iterable[Schema]) -> bool:
     nodes = (schema.at(path) for schema in schemas)
     return any(
         node and node.default is not None and same(value, with_defaults(node.default, node)) for node in nodes
@@ -51,7 +52,7 @@ def is_default(value: Any, path: Path, schemas: Iterable[Schema]) -> bool:
 
 
 class Merge:
-    """`wanted` is `live`, with the saved value wherever it still shows what the write left."""
+    """Makes `wanted`: the live object, with the saved value wherever it still shows what the write left."""
 
     def __init__(
         self,
@@ -74,7 +75,7 @@ class Merge:
     def _merge(self, saved: Any, left: Any, live: Any, path: Path) -> Any:
         if same(saved, left) or same(saved, live) or (left is ABSENT and _contains(live, saved)):
             return live
-        if saved is ABSENT and is_default(live, path, self._schemas):
+        if saved is ABSENT and _is_default(live, path, self._schemas):
             return live  # the server would fill it in again
         if all(isinstance(value, dict) for value in (saved, left, live)):
             merged = live | {
@@ -101,7 +102,7 @@ class Merge:
         """The server fills a gap with the default, which is nobody's edit."""
         return all(
             at(left, item.path) is ABSENT
-            and is_default(at(live, item.path), (*path, *item.path), self._schemas)
+            and _is_default(at(live, item.path), (*path, *item.path), self._schemas)
             and not self._was_set((*path, *item.path))
             for item in differences(left, live)
         )
@@ -117,7 +118,7 @@ class Merge:
                 any(item.path[: len(known)] == known for known in lost)
                 or (
                     item.kind == "added"
-                    and is_default(at(live[place], item.path), (*path, place, *item.path), self._schemas)
+                    and _is_default(at(live[place], item.path), (*path, place, *item.path), self._schemas)
                 )
                 for item in differences(saved[index], live[place])
             )

@@ -1,4 +1,4 @@
-"""`restow restore`, from the copies in a backup to the values in the cluster.
+"""This is `restow restore`, from the copies in a backup to the values in the cluster.
 
 For each object: create it if it went with its CRD, work out what it lost, merge that with the edits made
 since, prove that the storage version holds the result, and write it.
@@ -10,29 +10,25 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from restow.engine.backup import NOTE
+from restow.engine.failures import refusal
 from restow.engine.job import Job, each
-from restow.engine.refusals import refusal
-from restow.engine.throttle import Throttle
 from restow.engine.views import ObjectChanged, Views
 from restow.kube import errors
 from restow.kube.conversion_webhook import WebhookClient, WebhookRefused, WebhookUnreachable, webhook_of
 from restow.kube.crds import all_crds
 from restow.kube.retries import TRANSIENT, retrying
 from restow.migrate.before_write import Prepare, preparing
-from restow.model.durations import parse_time
-from restow.model.facts import Fact
-from restow.model.findings import blocks
+from restow.model.findings import BLOCKING, Cause, Finding
 from restow.model.outcome import Outcome
-from restow.model.ownership import ABSENT, entries_of, owns_fields
+from restow.model.ownership import entries_of, owns_fields
 from restow.model.paths import Path
 from restow.model.reasons import Reason
 from restow.model.schema.tree import mistyped, prune
-from restow.model.values import Json, dig
+from restow.model.values import Json
 from restow.restore.backup_files import Copy
 from restow.restore.creating import create, owners_first, rehearse_creation
-from restow.restore.lost_values import lost_values, missing_values, was_set_since
-from restow.restore.merging import Merge, after_losses, at, is_default
+from restow.restore.lost_values import is_another, lost_values, missing_values, still_wanted, was_set_since
+from restow.restore.merging import Merge, after_losses
 from restow.restore.result import Choices, CrdRestore, Obstacle
 from restow.restore.writing import former_owners, hand_back_fields, mark_of, write_values
 
@@ -65,13 +61,15 @@ async def restore(job: Job, copies: Sequence[Copy], choices: Choices) -> list[Cr
 
 @dataclass
 class _Done:
-    """What has been done to one object so far."""
+    """Holds what has been done to one object so far."""
 
     paths: list[Path] = field(default_factory=list)
     created: bool = False
 
 
 class _Restorer:
+    """Restores the objects of one CRD, one after another."""
+
     def __init__(self, job: Job, result: CrdRestore, choices: Choices) -> None:
         self._job = job
         self._crd = crd = result.crd
@@ -83,17 +81,16 @@ class _Restorer:
         self._webhook: WebhookClient | None = None
 
     async def run(self, objects: Sequence[list[Copy]]) -> None:
-        """Each object comes with all its copies."""
+        """Takes each object as the list of all its copies."""
         self._crd.require_served_storage(self._crd.storage)
-        throttle = Throttle(self._job)
         async with self._stack:
             self._webhook = await self._stack.enter_async_context(webhook_of(self._crd))
             for copies in objects:
-                await throttle.pace()
+                await self._job.await_object_rate()
                 await self._restore(sorted(copies, key=self._precedence))
 
     def _precedence(self, copy: Copy) -> tuple[float, bool, bool, int]:
-        """The latest comes first, and of those the one that needs no webhook, or else shows the most."""
+        """Sorts the latest copy first, and of those the one that needs no webhook, or else shows the most."""
         converts = bool(self._crd.webhook) and copy.version != self._crd.storage
         return copy.age, not copy.deleted, converts, -len(copy.packed)
 
@@ -112,7 +109,7 @@ class _Restorer:
             except Obstacle as error:
                 obstacle = error
             except _CONTENDED:
-                obstacle = Obstacle(Reason.REJECTED, detail=Fact("restore.keeps-changing"))
+                obstacle = Obstacle.of(Finding(Reason.REJECTED, cause=Cause.CONTENDED))
             if obstacle or (done.created and self._choices.dry_run):
                 break
         self._result.record(copy, done.paths, obstacle, created=done.created)
@@ -131,16 +128,16 @@ class _Restorer:
         except errors.NotFound:
             raise ObjectChanged from None
         except errors.NamespaceMissing:
-            raise Obstacle(Reason.NAMESPACE_MISSING, detail=copy.namespace) from None
+            raise Obstacle(Reason.NAMESPACE_MISSING) from None
         except WebhookUnreachable as error:
-            raise Obstacle(Reason.UNPROVEN, detail=error.fact) from None
+            raise Obstacle(Reason.UNPROVEN, cause=error.fact) from None
         except (errors.Refused, errors.ConversionFailed, WebhookRefused) as error:
             views.read["saved"] = copy.saved  # the message may quote these values too
-            raise Obstacle(Reason.REJECTED, detail=refusal(error, views).fact) from None
+            raise Obstacle.of(refusal(error, views)) from None
 
     async def _create(self, copy: Copy, done: _Done) -> None:
-        """An object that was deleted by itself may have been deleted on purpose, so the user must ask."""
         api, crd = self._job.api, self._crd
+        # An object that was deleted by itself may have been deleted on purpose, so the user must ask.
         if done.created or not (copy.deleted or self._choices.create):
             try:
                 with contextlib.suppress(errors.MissingPermission, errors.Refused, errors.NamespaceMissing):
@@ -155,38 +152,33 @@ class _Restorer:
         done.created = True
 
     async def _put_back(self, views: Views, live: Json, copy: Copy, later: list[Copy], done: _Done) -> None:
-        api, crd, saved, mark = self._job.api, self._crd, copy.saved, mark_of(live)
+        """Takes the live object in the copy's shape, and the later copies of that shape."""
+        choices, mark, another = self._choices, mark_of(live), is_another(copy, live)
         done.created |= bool(mark and mark.created)
-        another = _is_another(live, copy)
         if another and not later and (done.created or copy.deleted):
-            lost = missing_values(copy, live, self._choices.only, unfinished=done.created)
+            lost = missing_values(copy, live, choices.only, unfinished=done.created)
         else:
-            lost = lost_values(copy, live, crd, self._choices.only)
-        # Where a later copy has a value, that is the one to put back.
-        newer = [other.saved for other in later]
-        outdated = {
-            x.path for x in lost.losses for obj in newer if ABSENT not in (at(obj, x.path), at(saved, x.path))
-        }
-        left = after_losses(saved, (loss for loss in lost.losses if loss.path not in outdated))
+            lost = lost_values(copy, live, self._crd, choices.only)
+        left = after_losses(copy.saved, still_wanted(lost.losses, copy, later))
         merge = self._merge(copy, left, live)
         differs = merge.restored or merge.conflicts or lost.unexplained or lost.edited
-        if differs and another and not (done.created or self._choices.overwrite):
+        if differs and another and not (done.created or choices.overwrite):
             raise Obstacle(Reason.OBJECT_RECREATED)
-        owners = former_owners(copy, live, crd)
+
+        owners, path = former_owners(copy, live, self._crd), views.path(self._crd.storage)
         written = False
         if merge.restored and not (copy.by_rules and merge.conflicts):
-            await self._wanted(views, copy, left)  # before anything is written
-            if not done.created:
-                await self._make_writable(views)
-            wanted, merge = await self._wanted(views, copy, left)
+            await self._proven(views, copy, left)  # before anything is written
+            await self._make_writable(views, done)
+            wanted, merge = await self._proven(views, copy, left)
             if written := bool(merge.restored):
-                stored = await views.through(crd.storage)
-                await write_values(api, crd, stored, wanted, owners, dry_run=self._choices.dry_run)
+                stored = await views.through(self._crd.storage)
+                await write_values(self._job.api, self._crd, stored, wanted, owners, dry_run=choices.dry_run)
                 done.paths += merge.restored
-        if not (written or self._choices.dry_run) and (mark or owns_fields(entries_of(live))):
-            if not done.created:  # a restore was killed between its two writes
-                await self._make_writable(views)
-            await hand_back_fields(api, views.path(crd.storage), owners)
+        if not (written or choices.dry_run) and (mark or owns_fields(entries_of(live))):
+            await self._make_writable(views, done)  # it is new, or a restore was killed between two writes
+            await hand_back_fields(self._job.api, path, owners)
+
         if merge.conflicts:
             raise Obstacle(Reason.EDITED_SINCE, merge.conflicts)
         if lost.unexplained and not later:
@@ -208,15 +200,15 @@ class _Restorer:
         return await self._converted(await views.through(crd.storage), crd.storage, copy.version)
 
     async def _converted(self, obj: Json, source: str, target: str) -> Json:
-        """Only the webhook can show what it makes of an object that is not stored yet."""
+        """Asks the webhook, if any. Nothing else can show what it makes of an object that is not stored."""
         if self._webhook is None or source == target:
             return obj
         converted = await self._webhook.convert(obj, self._crd.api_version(target))
         return prune(converted, self._crd.schema(target)) if target in self._crd.versions else converted
 
-    async def _wanted(self, views: Views, copy: Copy, left: Json) -> tuple[Json, Merge]:
+    async def _proven(self, views: Views, copy: Copy, left: Json) -> tuple[Json, Merge]:
         """Returns the object to store, once it is proven to hold the saved values."""
-        storage, schema, saved = self._crd.storage, self._crd.schema(self._crd.storage), copy.saved
+        storage, schema = self._crd.storage, self._crd.schema(self._crd.storage)
         stored = await views.through(storage)
         shown = await self._converted(stored, storage, copy.version)
         merge = self._merge(copy, left, shown)
@@ -228,39 +220,26 @@ class _Restorer:
         wanted = prune(wanted, schema)
         again = self._merge(copy, left, await self._converted(wanted, storage, copy.version))
         gone = [path for path in again.restored + again.conflicts if path not in merge.conflicts]
-        # A read shows the old version's defaults, so such a value may never have been stored.
-        own = [self._crd.schema(copy.version)] if copy.version in self._crd.versions else []
-        defaults = [path for path in gone if is_default(at(saved, path), path, own)]
-        unheld = [path for path in gone if path not in defaults]
-        if unheld := unheld + [
-            path for path in mistyped(wanted, schema) if path not in mistyped(stored, schema)
-        ]:
+        unheld = [path for path in gone if not copy.holds_default(self._crd, path)]
+        unheld += [path for path in mistyped(wanted, schema) if path not in mistyped(stored, schema)]
+        if unheld:
             raise Obstacle(Reason.NO_PLACE_FOR_VALUE, unheld)
-        merge.restored = [path for path in merge.restored if path not in defaults]
+        merge.restored = [path for path in merge.restored if path not in gone]
         return wanted, merge
 
-    async def _make_writable(self, views: Views) -> None:
-        """Any write stores the object in the storage version, so it gets a migration's proof."""
-        resource = self._crd.resource(self._crd.storage)
+    async def _make_writable(self, views: Views, done: _Done) -> None:
+        """Gives an object a migration's proof, as any write stores it in the storage version."""
+        if done.created:
+            return
         if self._prepare is None:
-            outcome = Outcome(name=self._crd.name)
+            resource, outcome = views.resource(self._crd.storage), Outcome(name=self._crd.name)
             self._prepare = await self._stack.enter_async_context(
                 preparing(self._job, resource, outcome, dry_run=self._choices.dry_run)
             )
         findings = await self._prepare(views.namespace, views.name)
-        if blocking := [finding for finding in findings if blocks([finding])]:
-            paths = [finding.path for finding in blocking if finding.path]
-            raise Obstacle(blocking[0].reason, paths, detail=blocking[0].detail)
+        if blocking := [finding for finding in findings if finding.reason in BLOCKING]:
+            raise Obstacle.of(*blocking)
         uid = views.metadata["uid"]
         views.read.clear()
         if (await views.through(self._crd.storage))["metadata"]["uid"] != uid:
             raise ObjectChanged
-
-
-def _is_another(live: Json, copy: Copy) -> bool:
-    """An object that kubectl created from the copy has its note, and counts as the same."""
-    if copy.uid and copy.uid in (dig(live, "metadata", "annotations", NOTE) or ""):
-        return False
-    if copy.uid:
-        return bool(live["metadata"]["uid"] != copy.uid)
-    return parse_time(live["metadata"]["creationTimestamp"]) > copy.written

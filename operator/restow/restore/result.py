@@ -1,11 +1,13 @@
-"""What the user asks of a restore, and what it did to the objects of one CRD."""
+"""Holds what the user asks of a restore, and what it did to the objects of one CRD."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice, failed_verdict
+from restow.model.findings import Finding
 from restow.model.paths import Path, format_path, generalise
 from restow.model.reasons import Reason
 from restow.restore.backup_files import Copy
@@ -22,11 +24,17 @@ class Choices:
 class Obstacle(Exception):
     """Says why one object is not, or not wholly, restored."""
 
-    def __init__(self, reason: str, paths: Sequence[Path] = (), *, detail: Fact | str | None = None) -> None:
+    def __init__(self, reason: str, paths: Sequence[Path] = (), *, cause: Fact | None = None) -> None:
         super().__init__(reason)
         self.reason = reason
         self.paths = sorted({format_path(generalise(path)) for path in paths})
-        self.detail = detail
+        self.cause = cause
+
+    @classmethod
+    def of(cls, *findings: Finding) -> Self:
+        """Returns the obstacle for what the engine has found. The first finding gives the reason."""
+        paths = [finding.path for finding in findings if finding.path and finding.reason != Reason.REJECTED]
+        return cls(findings[0].reason, paths, cause=None if paths else findings[0].fact)
 
 
 @dataclass(kw_only=True)
@@ -42,7 +50,9 @@ class CrdRestore:
     problems: list[Notice] = field(default_factory=list)
 
     def record(self, copy: Copy, paths: list[Path], obstacle: Obstacle | None, *, created: bool) -> None:
-        self.paths.update({format_path(generalise(path)) for path in paths if not created})
+        """Counts one object, with the paths that were put back into it."""
+        if not created:
+            self.paths.update({format_path(generalise(path)) for path in paths})
         if obstacle:
             self.held.append((copy, obstacle.with_traceback(None)))
         elif paths or created:
@@ -56,4 +66,6 @@ class CrdRestore:
             return "blocked"
         if self.held or self.problems:
             return failed_verdict(self.problems)
-        return "intact" if not self.restored else "restorable" if dry_run else "restored"
+        if not self.restored:
+            return "intact"
+        return "restorable" if dry_run else "restored"

@@ -8,16 +8,24 @@ import contextlib
 
 import msgspec
 
+from restow.engine.failures import objection_to
 from restow.kube import errors
 from restow.kube.client import Api
-from restow.kube.retries import retrying
+from restow.kube.swapping import swap
 from restow.model.crd import Crd
-from restow.model.facts import Fact
-from restow.model.former_labels import written_at
-from restow.model.ownership import MANAGER, entries_of, given_back, identity, lost_owners, relabel
-from restow.model.reasons import Reason
-from restow.model.schema.tree import fits, with_defaults
-from restow.model.values import Json, content, differences, dig, same
+from restow.model.next_apply import failing_entries
+from restow.model.ownership import (
+    MANAGER,
+    entries_of,
+    given_back,
+    identity,
+    relabel,
+    version_of,
+    with_entries,
+    written_at,
+)
+from restow.model.schema.tree import with_defaults
+from restow.model.values import Json, decode, dig, same
 from restow.restore.backup_files import Copy
 from restow.restore.result import Obstacle
 
@@ -47,7 +55,7 @@ def former_owners(copy: Copy, live: Json, crd: Crd) -> list[Json]:
     """
     later = (entry for entry in entries_of(live) if written_at(entry) > copy.last_write)
     let_go = {identity(entry) for entry in later if entry.get("operation") == "Apply" and not copy.by_rules}
-    entries = [entry for entry in copy.owners if identity(entry) not in let_go]
+    entries = [entry for entry in decode(copy.packed_entries) if identity(entry) not in let_go]
     return relabel(entries, range(len(entries)), crd.api_version(crd.storage))
 
 
@@ -69,17 +77,15 @@ async def write_values(
         patch += [{"op": "add", "path": f"/metadata/{key}", "value": value} for key, value in guard.items()]
         reply = await api.patch(address, patch, dry_run=dry_run)
         asked = {key: value for key, value in (before | values).items() if value is not None}
-        expected, got = (content(with_defaults(obj, schema)) for obj in (asked, reply))
-        if difference := next(differences(expected, got), None):
-            raise Obstacle(Reason.REJECTED, detail=Fact("restore.admission-changes", path=difference.path))
+        # The status takes no managedFields, and what a real write erases is put back afterwards.
+        expected = with_entries(with_defaults(asked, schema), owners if dry_run and address == path else [])
+        if objection := objection_to(expected, with_defaults(reply, schema)):
+            raise Obstacle.of(objection)
         return reply
 
     taken: list[Json] = []
     for address, values in _changes(crd, path, live, wanted).items():
         reply = await send(address, live, values, dry_run=True)
-        # The status takes no managedFields, so it is rehearsed without the relabelling that comes first.
-        if address == path and lost_owners(owners, reply):
-            raise Obstacle(Reason.REJECTED, detail=Fact("restore.owners-erased"))
         taken += [entry for entry in entries_of(reply) if entry.get("manager") == MANAGER]
     if dry_run:
         return
@@ -109,12 +115,8 @@ def _escaped(key: str) -> str:
 
 def _trackable(crd: Crd, obj: Json) -> list[Json]:
     """Relabels each entry whose version cannot hold the object, or the server would erase them all."""
-
-    def holds(version: str) -> bool:
-        return version in crd.versions and (bool(crd.webhook) or fits(obj, crd.schema(version)))
-
-    entries = entries_of(obj)
-    moving = [index for index, item in enumerate(entries) if not holds(item["apiVersion"].partition("/")[2])]
+    entries, failing = entries_of(obj), {version for _, version in failing_entries(crd, obj, crd.storage)}
+    moving = [index for index, entry in enumerate(entries) if version_of(entry) in failing]
     return relabel(entries, moving, crd.api_version(crd.storage))
 
 
@@ -125,19 +127,16 @@ def _others(entries: list[Json]) -> list[Json]:
 async def hand_back_fields(api: Api, path: str, earlier: list[Json]) -> None:
     """Gives restow's fields to those who own them in `earlier` or in the mark, and removes the mark."""
 
-    async def swap() -> None:
-        obj = await api.get(path)
-        mark = mark_of(obj)
+    def handing_back(obj: Json) -> Json | None:
+        mark, found = mark_of(obj), entries_of(obj)
         owed = mark.owners if mark else []
         heirs = _others(earlier + owed)
         # A migration since the kill has removed restow's entry, so the mark also says what restow took.
-        found = entries_of(obj) + [entry | {"manager": MANAGER} for entry in owed]
-        entries = given_back(found, heirs) if entries_of(obj) else relabel(heirs, (), "")
-        if mark or entries != entries_of(obj):
-            metadata = {
-                "resourceVersion": obj["metadata"]["resourceVersion"],
-                "managedFields": entries or [{}],  # the server ignores an empty list
-            }
-            await api.patch(path, {"metadata": metadata | ({"annotations": {MARK: None}} if mark else {})})
+        taken = [entry | {"manager": MANAGER} for entry in owed]
+        entries = given_back(found + taken, heirs) if found else relabel(heirs, (), "")
+        metadata = {"managedFields": entries or [{}]}  # the server ignores an empty list
+        if mark:
+            return {"metadata": metadata | {"annotations": {MARK: None}}}
+        return {"metadata": metadata} if entries != found else None
 
-    await retrying(swap, on=(errors.Conflict,))
+    await swap(api, path, handing_back)

@@ -1,12 +1,10 @@
-"""Words for backups and for `restow restore`."""
+"""These are the words of backups and of `restow restore`."""
 
 from restow.report.words import Words
 
 _GIVE_FOLDER = "Give the folder that --backup wrote."
 
 WORDS: Words = {
-    "owners-erased": "the API server would erase its managedFields",
-    "admission-changes": "mutating admission would change {path:path}",
     "backup-failed": ("Cannot write a backup in {folder}: {cause}.", "Choose another folder."),
     "folder-unreadable": ("Cannot read {folder}: {cause}.", _GIVE_FOLDER),
     "no-backup": ("There is no backup in {folder}.", _GIVE_FOLDER),
@@ -18,12 +16,12 @@ WORDS: Words = {
     ),
     "objects": "{count:#object} ({names:list}): {advice}",
     "deleted": "deleted since the backup. To have it back, create it from its file:",
-    "deleted-with-no-place": "deleted since the backup, and {storage} cannot hold {paths}. "
+    "deleted-with-no-place": "deleted since the backup, and {storage} cannot hold {subject}. "
     "Before you create it again, install a release in which it can{way}.",
     "recreated": "created again since the backup. If the saved values still belong to it:",
-    "edited": "edited at {paths} since the backup. To replace that edit:",
-    "loss-unknown": "lacks {paths}, which may have been removed on purpose. To put that back:",
-    "edit-kept": "differs from the backup at {paths}, which is taken for a later edit.",
+    "edited": "edited at {subject} since the backup. To replace that edit:",
+    "loss-unknown": "lacks {subject}, which may have been removed on purpose. To put that back:",
+    "edit-kept": "differs from the backup at {subject}, which is taken for a later edit.",
     "owner-gone": "created without its reference to an owner that is gone, "
     "as the garbage collector would have deleted it.",
     "no-namespace": "its namespace is gone. Create that first:",
@@ -32,7 +30,6 @@ WORDS: Words = {
     "cannot be reached from here ({subject}). Work from inside the cluster{way}.",
     "or-go-back": ", or move the storage flag back to {version}{caveat}",
     "installer-moves-flag": " (suspend or roll back {installer} too, or it moves the flag again)",
-    "rejected": "cannot be written: {cause}. Exempt restow from that rule, and restore again.",
-    "keeps-changing": "it keeps changing",
-    "unwritable": "cannot be stored in {storage} as it is ({cause}), which any write would do. See:",
+    "rejected": "cannot be written: {subject}. Exempt restow from that rule, and restore again.",
+    "unwritable": "cannot be stored in {storage} as it is ({subject}), which any write would do. See:",
 }
