@@ -15,13 +15,13 @@ from e2e.support.retiring import (
     CONFIG_MAPS,
     check_of,
     child_of,
-    never_stored,
     open_watch,
     reasons,
     reference,
     retire,
 )
 from e2e.support.waiting import eventually
+from tests.support.schemas import PLAIN
 
 PACKED = "application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
@@ -43,7 +43,8 @@ def test_its_watch_is_discounted_and_hides_no_client(cluster, tmp_path):
     cluster.call("DELETE", empty.path("v1", "a"))
     assert cluster.restow("migrate", *names(*kinds), "--settle=0s").code == 0
     # It has never watched this one's old version, though it leads since before the last change.
-    never = never_stored(cluster)
+    # With v1alpha1 alone at first, it might read discovery just then, and keep a watch.
+    never = cluster.kind({"v1": PLAIN, "v1alpha1": PLAIN})
     never.seed("v1", {"a": {"size": 1}})
     for kind in watched, never:
         open_watch(kind, "v1alpha1", namespace=None)

@@ -63,13 +63,15 @@ async def test_nothing_that_the_controller_manager_does_begins_the_quiet_period_
             await first.wait_for_quiet(Job(api=api))
         assert "One watch was discounted" in words(first.checks[0].fact)
         assert "saw 2 of 2 API servers" in words(first.checks[0].fact)
-        evidence = Evidence(**asking, quiet=DAYS, baselines=first.baselines)
-        await evidence.watch_traffic()
-        end = evidence.quiet_at
+        evidence = Evidence(**asking, quiet=DAYS, baselines=first.traffic.baselines)
+        await evidence.look_at("Traffic")
+        end = evidence.traffic.look_again_at
 
         async def still_quiet():
-            await evidence.watch_traffic()
-            assert (evidence.checks[0].result, evidence.quiet_at) == ("watching", end), evidence.checks
+            await evidence.look_at("Traffic")
+            assert (evidence.checks[0].result, evidence.traffic.look_again_at) == ("watching", end), (
+                evidence.checks
+            )
 
         ended = ended_watches(kind)
         link.cut()
@@ -97,7 +99,7 @@ async def test_nothing_that_the_controller_manager_does_begins_the_quiet_period_
         await still_quiet()
 
         second.get(kind.path("v1alpha1", namespace=None))
-        await evidence.watch_traffic()
+        await evidence.look_at("Traffic")
         assert evidence.checks[0].result == "failed"
 
 

@@ -8,12 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from restow.model.crd import Crd
-from restow.model.migration import transitions
+from restow.model.migration import lifecycle
 from restow.model.migration.automatic import Policy, automatic_migration
-from restow.model.migration.phases import Fate, Phase, Retirement, Status
+from restow.model.migration.precedence import arbitrate
 from restow.model.migration.resource import AUTOMATIC, Migration
+from restow.model.migration.status import Fate, Phase, Retirement, Status
 from restow.model.migration.stored_form import read_status, write_status
-from restow.model.migration.succession import arbitrate
 from restow.model.values import differences
 from restow.report.migration import columns, conditions
 
@@ -109,24 +109,24 @@ def test_an_automatic_migration_retires_only_what_is_older_in_both_senses(stored
 @given(st.floats(1, 2e9), st.floats(0, 1e7))
 def test_a_window_never_ends_early_and_a_later_look_does_not_move_it(now, window):
     status = Status(window=window, retirements=[Retirement(version="v1alpha1")])
-    transitions.start_windows(status, crd(), now)
+    lifecycle.start_windows(status, crd(), now)
     deadline = status.retire_after
     restarted = read_status(write_status(status))
-    transitions.start_windows(restarted, crd(), now + 1000)
+    lifecycle.start_windows(restarted, crd(), now + 1000)
     assert restarted.retire_after == deadline >= now + window
 
 
 def test_a_version_that_is_stored_again_starts_its_window_afresh():
     running = Retirement(version="v1alpha1", pruned_at=10, after=110)
     status = Status(crd_uid="crd", target="v1", pruned_at=10, window=100, retirements=[running])
-    begun = transitions.begin(migration(status=status, retire=["v1alpha1"]), crd(), [])
+    begun = lifecycle.begin(migration(status=status, retire=["v1alpha1"]), crd(), [])
     assert (begun.pruned_at, begun.retire_after, begun.sources) == (None, None, ("v1alpha1",))
 
 
 @pytest.mark.parametrize(("generation", "fate"), [(5, Fate.PENDING), (7, Fate.SERVED_AGAIN)])
 def test_an_unserving_that_a_crash_hid_is_not_repeated(generation, fate):
     status = Status(retirements=[Retirement(version="v1alpha1", unserving_generation=5)])
-    transitions.note_serving(status, crd(generation=generation))
+    lifecycle.note_serving(status, crd(generation=generation))
     assert status.retirements[0].fate is fate
 
 

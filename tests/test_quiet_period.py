@@ -6,7 +6,8 @@ from dataclasses import replace
 import pytest
 
 from restow.model.checks import Result, quiet_period
-from restow.retire.quiet_period import Reading, Sample, Watcher, Whose, advance, judge_traffic
+from restow.retire.traffic.counters import Sample
+from restow.retire.traffic.quiet_period import Reading, Watcher, Whose, advance, judge_traffic
 
 QUIET, DAYS, HOUR = 100, 8 * 86400, 3600
 COLLECTOR = Watcher(Whose.CONTROL_PLANE, discounted=1)

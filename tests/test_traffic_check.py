@@ -10,9 +10,9 @@ from restow.kube.apiservers import Attendance
 from restow.model.crd import Crd
 from restow.model.durations import format_time
 from restow.report.wording import words
-from restow.retire.checks.traffic import Traffic
-from restow.retire.listening import Listener
-from restow.retire.meters import Meters, Page
+from restow.retire.traffic.check import Traffic
+from restow.retire.traffic.counters import Counters, Page
+from restow.retire.traffic.watch_events import Listener
 
 FRAME = 372
 OWNER = {"manager": "helm", "fieldsV1": {"f:spec": {"f:size": {}}}}
@@ -38,6 +38,8 @@ class Server:
     server_version: str = "v1.36.1"
     mutates: bool = False
     changes: int = 0
+    slow_replays: int = 0  # so many end before their first event
+    replayed: int = 0
     bookmarks: list = field(default_factory=list)
 
     async def get(self, path, params=None, **_):
@@ -51,9 +53,13 @@ class Server:
         return new
 
     async def read_at_most(self, *_, **__):
-        return ((FRAME - 4).to_bytes(4) + bytes(FRAME - 4)) * self.changes
+        self.slow_replays -= 1
+        if self.slow_replays >= 0:
+            self.replayed = self.changes
+            return b""
+        return ((FRAME - 4).to_bytes(4) + bytes(FRAME - 4)) * (self.changes - self.replayed)
 
-    def meters(self, time):
+    def counters(self, time):
         ours = 'group="example.com",resource="widgets",version="v1beta1"'
         events = self.sizes * self.changes + self.bookmarks
         page, wide = Page(), 'scope="cluster",verb="WATCH"'
@@ -67,7 +73,7 @@ class Server:
         ):
             page.add(f"{line}\n".encode())
         attendance = Attendance(servers=1, doubtful=0, clock=time)
-        return Meters(pages=[page], attendance=attendance, term=format_time(200), revision="263", time=time)
+        return Counters(pages=[page], attendance=attendance, term=format_time(200), revision="263", time=time)
 
 
 @pytest.fixture(autouse=True)
@@ -75,7 +81,7 @@ def past_is_hidden(monkeypatch):
     def refused(*_, **__):
         raise errors.error_from(403, b"", {}, "GET /apis")
 
-    monkeypatch.setattr("restow.retire.collector.objects", refused)
+    monkeypatch.setattr("restow.retire.traffic.watch_history.objects", refused)
 
 
 async def verdict(server, *, may_touch=True, crd=None, bookmark=None):
@@ -92,7 +98,7 @@ async def verdict(server, *, may_touch=True, crd=None, bookmark=None):
     )
     for time in range(1000, 1200, 5):
         server.bookmarks += [bookmark] * (bookmark is not None and time == 1030)
-        if (check := await traffic.check(server.meters(time))).result != "watching":
+        if (check := await traffic.check(server.counters(time))).result != "watching":
             return check
     raise AssertionError("it never ends")
 
@@ -111,6 +117,11 @@ async def verdict(server, *, may_touch=True, crd=None, bookmark=None):
 async def test_a_touch_shows_whose_the_watches_are_and_leaves_nothing(sizes, everything, result):
     server = Server(sizes, everything)
     assert ((await verdict(server)).result, server.items) == (result, [WIDGET])
+
+
+@pytest.mark.parametrize(("size", "result"), [(FRAME - 20, "passed"), (640, "failed")])
+async def test_a_change_that_a_busy_server_does_not_replay_is_not_taken_for_a_bookmark(size, result):
+    assert (await verdict(Server([size], slow_replays=1))).result == result
 
 
 @pytest.mark.parametrize(

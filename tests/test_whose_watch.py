@@ -5,10 +5,10 @@ import pytest
 from restow.model.crd import Crd
 from restow.model.durations import format_time
 from restow.model.facts import Problem
-from restow.retire.collector import Past, never_preferred, surely_watching, why_not_watching
-from restow.retire.event_sizes import Heard, bookmarks_are_packed, changes_are_packed, frames_of
-from restow.retire.meters import Page
-from restow.retire.touch import shows_all
+from restow.retire.traffic.counters import Page
+from restow.retire.traffic.touch import shows_all
+from restow.retire.traffic.watch_events import Heard, bookmarks_are_packed, changes_are_packed, frames_of
+from restow.retire.traffic.watch_history import History
 
 CREATED, UPGRADED, NOW = 1000, 5000, 9000
 
@@ -22,33 +22,34 @@ def crd(*names, generation=2, changed=UPGRADED):
 
 
 def past(v1, *, alone=True):
-    return Past({"v1beta1": CREATED, "v1": v1}, alone)
+    return {"served_since": {"v1beta1": CREATED, "v1": v1}, "alone": alone}
 
 
 @pytest.mark.parametrize(
-    ("widgets", "history", "leader", "verdict"),
+    ("widgets", "dates", "leader", "verdict"),
     [
         (crd("v1beta1", "v1"), past(UPGRADED), 0, "surely"),
         (crd("v1beta1", "v1"), past(UPGRADED, alone=False), 0, "surely"),
-        (crd("v1beta1"), Past(), None, "surely"),  # it is still the preferred one
-        (crd("v1beta1", changed=NOW - 5), Past(), 0, "maybe"),
+        (crd("v1beta1"), {}, None, "surely"),  # it is still the preferred one
+        (crd("v1beta1", changed=NOW - 5), {}, 0, "maybe"),
         (crd("v1beta1", "v1"), past(CREATED + 20), 0, "maybe"),  # too short a time to be noticed
         (crd("v1beta1", "v1"), past(UPGRADED), UPGRADED - 20, "maybe"),
         (crd("v1beta1", "v1"), past(UPGRADED), None, "maybe"),
-        (crd("v1beta1", "v1"), Past(), 0, "maybe"),
+        (crd("v1beta1", "v1"), {}, 0, "maybe"),
         (crd("v1beta1", "v1"), past(CREATED, alone=False), 0, "maybe"),  # a sibling had v1 first
         (crd("v1alpha1", "v1beta1", "v1"), past(UPGRADED, alone=False), 0, "maybe"),
         (crd("v1beta1", "v1"), past(CREATED), 0, "never"),  # only the storage flag moved later
-        (crd("v1beta1", "v1", generation=1), Past(), 0, "never"),
-        (crd("v1beta1", "v1"), Past(), UPGRADED + 9, "absent"),
+        (crd("v1beta1", "v1", generation=1), {}, 0, "never"),
+        (crd("v1beta1", "v1"), {}, UPGRADED + 9, "absent"),
         (crd("v1beta1", "v1", changed=NOW), past(UPGRADED), UPGRADED + 9, "absent"),
     ],
 )
-def test_the_past_shows_whether_the_collector_watches(widgets, history, leader, verdict):
+def test_the_past_shows_whether_the_collector_watches(widgets, dates, leader, verdict):
+    history = History(widgets, "v1beta1", **dates)
     found = {
-        "never": never_preferred(widgets, "v1beta1", history),
-        "absent": why_not_watching(widgets, "v1beta1", history, leader),
-        "surely": surely_watching(widgets, "v1beta1", history, leader, NOW),
+        "never": history.never_preferred(),
+        "absent": history.why_not_watching(leader),
+        "surely": history.surely_watching(leader, NOW),
     }
     assert ([name for name, holds in found.items() if holds] or ["maybe"]) == [verdict]
 
@@ -64,6 +65,7 @@ def test_the_past_shows_whether_the_collector_watches(widgets, history, leader, 
         (2, 2, 352, [372, 372], None),  # one of the two gets nothing
         (1, 1, 640, [372, 900], None),
         (1, 1, 101, [372], None),
+        (1, 2, 500, [372], None),  # the replay missed a larger change
     ],
 )
 def test_changes_are_told_by_their_size(watches, events, size, frames, packed):
@@ -97,9 +99,10 @@ def test_an_object_with_a_field_that_the_schema_hides_is_not_touched():
 
 
 OURS = 'group="g",resource="ws",scope="cluster",version="v1beta1"'
+OF_CRDS = 'group="apiextensions.k8s.io",resource="customresourcedefinitions",version="v1"'
 METRICS = f"""\
 process_start_time_seconds 1.7e+09
-apiserver_longrunning_requests{{group="x",resource="customresourcedefinitions",version="v1"}} 1
+apiserver_longrunning_requests{{{OF_CRDS}}} 1
 apiserver_longrunning_requests{{group="",resource="podtemplates",scope="cluster",verb="WATCH"}} 2
 apiserver_longrunning_requests{{{OURS},verb="WATCH"}} 1
 apiserver_request_total{{group="coordination.k8s.io",resource="leases",version="v1"}} 9

@@ -6,10 +6,8 @@ import itertools
 
 import yaml
 
-from restow.controller.dispatching import Dispatcher
-from restow.controller.reconciling import Reconciler
 from restow.controller.storage_version_migrations import REQUESTS, crd_named_by, is_pending
-from restow.controller.turns import Turns
+from restow.controller.workers import Dispatcher
 from restow.kube.crds import CrdChanged
 from restow.kube.errors import NoCluster
 from restow.model.crd import Crd
@@ -58,7 +56,7 @@ class Operated(StandIn):
             job = self.job(passing=(CrdChanged, NoCluster), **settings)
             await job.api.get("/version")
             policy = Policy(auto=auto, window=window, controls=controls or {})
-            dispatcher = Dispatcher(Reconciler(job=job, policy=policy), Turns(1))
+            dispatcher = Dispatcher(job, policy, 1)
 
             def observe(_revision, name, _key, before, after):
                 asyncio.get_running_loop().call_later(0.01, _deliver, dispatcher, name, before, after)

@@ -89,8 +89,7 @@ def _controls(flags: dict[str, Any]) -> Json:
 @cluster_options
 def command(cluster: Cluster, auto: str, rollback_window: str, log_format: str | None, **flags: Any) -> None:
     """Run the operator."""
-    from restow.controller.process import operate
-    from restow.controller.settings import Settings
+    from restow.controller.process import Settings, operate
 
     if flags["lease_duration"] < 1:
         raise click.BadParameter("It must be 1s or more.", param_hint="--lease-duration")

@@ -1,4 +1,4 @@
-"""Prometheus metrics. Only the leader reports on Migrations and CRDs, so that sums are right."""
+"""This serves the metrics. Only the leader reports on Migrations and CRDs, so that sums are right."""
 
 import contextlib
 from collections.abc import Iterator
@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from restow.controller.dispatching import Dispatcher
+from restow.controller.workers import Dispatcher
 from restow.kube.client import Api
 from restow.model.durations import parse_time
-from restow.model.migration.phases import Phase
+from restow.model.migration.status import Phase
 
 
 class Metrics(Collector):
-    """Collected on another thread, hence the copies."""
+    """Prometheus collects on another thread, so this reads from copies."""
 
     def __init__(self, api: Api, dispatcher: Dispatcher) -> None:
         self._api = api
@@ -43,10 +43,10 @@ class Metrics(Collector):
         blocked = gauge("blocked_objects", "Objects that were left as they are.", "reason")
         retirement = gauge("seconds_to_retirement", "Until the rollback window ends; negative once overdue.")
         window = gauge("seconds_to_maintenance", "Until the next maintenance window, while none is open.")
-        for crd, sighting in dict(self._dispatcher.sightings).items():
-            if sighting.stale:
-                stale.add_metric([crd], sighting.stale)
-            for status in dict(sighting.migrations).values():
+        for crd, memory in dict(self._dispatcher.memories).items():
+            if memory.stale:
+                stale.add_metric([crd], memory.stale)
+            for status in dict(memory.migrations).values():
                 labels, progress = [status["name"], crd], status.get("progress", {})
                 phase.add_metric([*labels, status.get("phase", ""), status.get("reason", "")], 1)
                 if status.get("phase") == Phase.SUPERSEDED:

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import uuid
+from dataclasses import dataclass
 
 import prometheus_client
 import structlog
@@ -10,13 +11,10 @@ import tenacity
 from yarl import URL
 
 from restow import __version__
-from restow.controller.dispatching import Dispatcher
 from restow.controller.guard_server import GuardServer
-from restow.controller.handlers import WatchFailed, watch
 from restow.controller.metrics import Metrics
-from restow.controller.reconciling import Reconciler
-from restow.controller.settings import Settings
-from restow.controller.turns import Turns
+from restow.controller.watches import WatchFailed, watch
+from restow.controller.workers import Dispatcher
 from restow.engine.job import Job
 from restow.engine.pacing import Pace, byte_bucket, object_bucket
 from restow.guard.history import History
@@ -27,6 +25,7 @@ from restow.kube.leases import Lease
 from restow.kube.retries import logged
 from restow.kube.tasks import task_group
 from restow.model.facts import BadInput, Fact, Problem, kubectl
+from restow.model.migration.automatic import Policy
 from restow.model.reasons import Reason
 from restow.model.resources import CRDS, MIGRATIONS
 from restow.model.values import Json
@@ -34,6 +33,25 @@ from restow.model.values import Json
 _INSTALL = kubectl("apply", "-k", "manifests/")
 
 log = structlog.get_logger()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The flags of `restow operator` set these."""
+
+    policy: Policy
+    namespace: str | None
+    parallel: int
+    settle: float
+    retry_for: float
+    max_rate: float | None
+    max_write_rate: int
+    lease_duration: float
+    listen: str | None
+    health_port: int
+    metrics_port: int
+    guard: str
+    guard_port: int
 
 
 async def operate(api: Api, settings: Settings) -> None:
@@ -44,7 +62,7 @@ async def operate(api: Api, settings: Settings) -> None:
         raise Problem(Reason.NOT_INSTALLED, Fact("operator.no-migrations"), _INSTALL) from None
     job = Job(
         api=api,
-        passing=(CrdChanged, errors.NoCluster),  # the dispatcher tries those again
+        passing=(CrdChanged, errors.NoCluster),  # a worker tries those again
         pace=Pace(settings.policy.controls.get("pace", Pace.GENTLE)),
         settle=settings.settle,
         patience=settings.retry_for,
@@ -52,12 +70,13 @@ async def operate(api: Api, settings: Settings) -> None:
         byte_rate=byte_bucket(settings.max_write_rate) if settings.max_write_rate else None,
     )
     await _try_controls(api, settings.policy.controls)
-    dispatcher = Dispatcher(Reconciler(job=job, policy=settings.policy), Turns(settings.parallel))
+    dispatcher = Dispatcher(job, settings.policy, settings.parallel)
     guard = GuardServer(api, enforces=settings.guard == "enforce")
     async with task_group() as group:
         health_url, port = _listen(api, dispatcher, guard, settings)
         # Before Kopf, which on its way out cancels every task that began after it.
-        guarding = [*map(group.create_task, guard.duties(port, _namespace(api, settings)))] if port else []
+        duties = guard.duties(port, _namespace(api, settings)) if port else []
+        guarding = [group.create_task(duty) for duty in duties]
         # Kopf gives up on a watch that fails in an unusual way, and takes the workers' tasks down with it.
         await tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type(WatchFailed),
@@ -70,7 +89,7 @@ async def operate(api: Api, settings: Settings) -> None:
 
 
 async def _try_controls(api: Api, controls: Json) -> None:
-    """An earlier release's CRD would drop them in silence, and restow would then write without leave."""
+    """Makes sure that a Migration can hold the flags. If an older CRD dropped them, restow would write."""
     if not controls:
         return
     head = {"apiVersion": MIGRATIONS.api_version, "kind": "Migration", "metadata": {"generateName": "trial-"}}
@@ -86,7 +105,7 @@ async def _try_controls(api: Api, controls: Json) -> None:
 async def _watch_and_lead(
     api: Api, dispatcher: Dispatcher, history: History, settings: Settings, health_url: str | None
 ) -> None:
-    dispatcher.sightings.clear()
+    dispatcher.memories.clear()
     stop_flag = asyncio.Event()
     leading = asyncio.create_task(_lead(api, dispatcher, settings))
     leading.add_done_callback(lambda _: stop_flag.set())
@@ -113,7 +132,9 @@ def _listen(
         return None, None
     prometheus_client.REGISTRY.register(Metrics(api, dispatcher))
     prometheus_client.REGISTRY.register(guard)
-    ports = settings.metrics_port, settings.health_port, *[settings.guard_port] * (settings.guard != "off")
+    ports = [settings.metrics_port, settings.health_port]
+    if settings.guard != "off":
+        ports.append(settings.guard_port)
     try:
         prometheus_client.start_http_server(settings.metrics_port, address)
         family = socket.getaddrinfo(address, None)[0][0]
@@ -123,7 +144,7 @@ def _listen(
         raise BadInput(fact) from error
     health.close()  # Kopf opens it again, and would not say why it failed
     url = URL.build(scheme="http", host=address, port=settings.health_port, path="/healthz")
-    return str(url), next(iter(guarded), None)
+    return str(url), guarded[0] if guarded else None
 
 
 def _namespace(api: Api, settings: Settings) -> str:

@@ -1,17 +1,12 @@
 """restow can serve kube-storage-version-migrator's StorageVersionMigration in its place."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import dataclasses
 from collections.abc import Collection
 
-from restow.controller.saving import save
-from restow.controller.showing import block
-from restow.controller.sightings import Sighting
-from restow.controller.turns import OperatorTurn
-from restow.engine.job import Job
+from restow.controller.look import Look
+from restow.controller.status_updates import blocker, save
 from restow.kube import errors
 from restow.kube.crds import find_crd
 from restow.kube.discovery import served_resources
@@ -19,10 +14,10 @@ from restow.migrate import steps
 from restow.model.crd import Crd
 from restow.model.durations import format_time
 from restow.model.facts import Fact, Notice, Problem, kubectl, quoted
-from restow.model.migration.automatic import Policy, new_migration
-from restow.model.migration.permits import UpTo, permit
-from restow.model.migration.phases import Phase, Status
+from restow.model.migration.automatic import new_migration
+from restow.model.migration.permits import Permit, UpTo, permit_for
 from restow.model.migration.resource import REQUESTED, Migration
+from restow.model.migration.status import Phase
 from restow.model.reasons import Reason
 from restow.model.resources import Resource
 from restow.model.values import Json, dig
@@ -30,7 +25,8 @@ from restow.report.wording import one_line
 from restow.rewrite.rewriting import rewrite_resource
 
 REQUESTS = Resource("migration.k8s.io", "v1alpha1", "storageversionmigrations")
-_FOLLOWING = "Migrating"
+_FOLLOWING = "Migrating"  # the reason of a request that waits for a pass which began after it was made
+_ALL_WRITTEN = Notice(Reason.MIGRATED, Fact("operator.all-written"))
 
 
 def crd_named_by(request: Json) -> str:
@@ -38,96 +34,95 @@ def crd_named_by(request: Json) -> str:
     return f"{resource.get('resource', '')}.{resource.get('group') or 'core'}"
 
 
-def _condition(request: Json, kind: str) -> Json | None:
+def _conditions(request: Json) -> dict[str, str]:
+    """Returns the reason of each condition that holds."""
     items = dig(request, "status", "conditions") or ()
-    return next((item for item in items if (item["type"], item["status"]) == (kind, "True")), None)
-
-
-def _follows(request: Json) -> bool:
-    """Tells whether it waits for a Migration's pass that began after it was made."""
-    return bool(dig(_condition(request, "Running"), "reason") == _FOLLOWING)
+    return {item["type"]: item.get("reason", "") for item in items if item["status"] == "True"}
 
 
 def is_pending(request: Json) -> bool:
-    return not (_condition(request, "Succeeded") or _condition(request, "Failed"))
+    return _conditions(request).keys().isdisjoint({"Succeeded", "Failed"})
 
 
-@dataclasses.dataclass
 class Requests:
-    """These requests for one resource are pending. If a version is stale, a Migration does the work."""
+    """These are the pending requests for one resource. If a version is stale, a Migration does the work."""
 
-    _job: Job
-    _policy: Policy
-    _turn: OperatorTurn
-    _name: str
-    _pending: list[Json]
-    _built_in: Resource | None = None
+    def __init__(self, look: Look) -> None:
+        self._look = look
+        self._api = look.job.api
+        self._pending: list[Json] = []
+        self._built_in: Resource | None = None
 
-    @classmethod
-    async def read(
-        cls, job: Job, policy: Policy, turn: OperatorTurn, name: str, sighting: Sighting
-    ) -> Requests:
-        found = []
-        for request in sorted(sighting.requests):
+    async def read(self) -> None:
+        for name in sorted(self._look.memory.requests):
             with contextlib.suppress(errors.NotFound, errors.NotServed):
-                found.append(await job.api.get(REQUESTS.path(name=request)))
-        return cls(job, policy, turn, name, list(filter(is_pending, found)))
+                if is_pending(request := await self._api.get(REQUESTS.path(name=name))):
+                    self._pending.append(request)
 
     def migration_for(self, crd: Crd, taken_names: Collection[str]) -> Json | None:
-        if not any(self._fault(request, crd) is None for request in self._pending):
+        if all(self._fault(request, crd) for request in self._pending):
             return None
-        return new_migration(crd, self._policy, taken_names, {}, {"labels": {REQUESTED: "true"}})
+        return new_migration(crd, self._look.policy, taken_names, {}, {"labels": {REQUESTED: "true"}})
 
     async def accept(self, crd: Crd | None, migration: Migration | None) -> None:
+        """Before the Migration works, this fails the faulty requests and has the others follow it."""
         if self._pending and crd is None:
             self._built_in = await self._find_built_in()
         for request in list(self._pending):
             if fault := self._fault(request, crd):
                 await self._set(request, "Failed", fault)
-            elif crd and crd.stale and not _follows(request):
+            elif crd and crd.stale and _conditions(request).get("Running") != _FOLLOWING:
                 # Its maker may have just changed the encryption key, so no earlier write counts.
                 if migration and migration.status.checkpoint:
                     migration.status.checkpoint = migration.status.checkpoint.voided()
-                    await save(self._job.api, migration, observed=False)
+                    await save(self._api, migration, observed=False)
                 see = kubectl("get", "migrations.restow.dev")
-                await self._set(
-                    request, "Running", Notice(_FOLLOWING, Fact("operator.follows"), remedies=(see,))
-                )
+                follows = Notice(_FOLLOWING, Fact("operator.follows"), remedies=(see,))
+                await self._set(request, "Running", follows)
 
-    async def answer(self, migration: Migration | None) -> float | None:
-        """Gives the seconds until the next maintenance window, if a request waits for that."""
-        crd = await find_crd(self._job.api, self._name) if self._pending else None
+    async def answer(self, migration: Migration | None) -> None:
+        """After the Migration has worked, this passes its result on, or writes every object itself."""
+        crd = await find_crd(self._api, self._look.name) if self._pending else None
         if crd is None and self._built_in is None:
-            return None
-        allowed, stale = permit(self._policy.controls, self._job.api.now()), crd and crd.stale
+            return
+        permit, stale = permit_for(self._look.policy.controls, self._api.now()), crd and crd.stale
         for request in list(self._pending):
-            if migration and _follows(request):
+            if migration and _conditions(request).get("Running") == _FOLLOWING:
                 status = migration.status
-            elif stale:
-                continue
-            elif hold := allowed.hold(UpTo.MIGRATE):
-                await self._set(request, "Running", hold)
-                continue
-            else:
-                try:
-                    async with asyncio.timeout(allowed.seconds_left):
-                        status = await self._rewrite_all(request, crd)
-                except TimeoutError:
-                    if not allowed.from_the_start:
-                        raise
-                    # It keeps no progress, so every later window would end the same way.
-                    await self._set(request, "Failed", allowed.too_short(Fact("operator.whole-rewrite")))
-                    continue
-            if status.pruned_at and not stale:
-                await self._set(request, "Succeeded", Notice(Reason.MIGRATED, Fact("operator.all-written")))
-            elif status.phase is Phase.BLOCKED and not status.pruned_at:
-                await self._set(request, "Failed", Notice(status.reason, quoted(status.message)))
-        return allowed.next_window - allowed.now if self._pending and allowed.next_window else None
+                if status.pruned_at and not stale:
+                    await self._set(request, "Succeeded", _ALL_WRITTEN)
+                elif status.phase is Phase.BLOCKED and not status.pruned_at:
+                    await self._set(request, "Failed", Notice(status.reason, quoted(status.message)))
+            elif not stale:
+                await self._set(request, *await self._rewrite_all(request, crd, permit))
+        if self._pending and permit.next_window:
+            self._look.again_at(permit.next_window)
+
+    async def _rewrite_all(self, request: Json, crd: Crd | None, permit: Permit) -> tuple[str, Notice]:
+        """With no version to leave, the request is for a new encryption key. Returns its next condition."""
+        if hold := permit.hold(UpTo.MIGRATE):
+            return "Running", hold
+        await self._set(request, "Running", Notice(Reason.REWRITING, Fact("operator.writing-all")))
+        self._look.turn.report = None  # the CRD's Migration has no part in this pass
+        job = dataclasses.replace(self._look.job, turn=self._look.turn)
+        try:
+            async with asyncio.timeout(permit.seconds_left):
+                if crd:
+                    outcome = await steps.rewrite_all(job, crd)
+                else:
+                    assert self._built_in
+                    outcome = await rewrite_resource(job, self._built_in)
+        except TimeoutError:
+            if not permit.from_the_start:
+                raise
+            # It keeps no progress, so every later window would end the same way.
+            return "Failed", permit.too_short(Fact("operator.whole-rewrite"))
+        return ("Succeeded", _ALL_WRITTEN) if outcome.ok else ("Failed", blocker(outcome))
 
     async def _find_built_in(self) -> Resource | None:
         """Looks for the exact name: a request must not widen to a category or a glob."""
-        served, silent = await served_resources(self._job.api)
-        name = self._name.removesuffix(".core")
+        served, silent = await served_resources(self._api)
+        name = self._look.name.removesuffix(".core")
         for item in served:
             if item.name == name and {"list", "patch"} <= item.verbs:
                 return item.resource
@@ -135,49 +130,24 @@ class Requests:
             raise Problem(Reason.API_ERROR, Fact("operator.api-silent", resource=name))
         return None
 
-    async def _rewrite_all(self, request: Json, crd: Crd | None) -> Status:
-        """With no version to leave, the request is for a new encryption key, so every object is written."""
-        await self._set(request, "Running", Notice(Reason.REWRITING, Fact("operator.writing-all")))
-        self._turn.report = None  # the CRD's Migration has no part in this pass
-        job, status = dataclasses.replace(self._job, turn=self._turn), Status()
-        if crd:
-            outcome = await steps.rewrite_all(job, crd)
-        else:
-            assert self._built_in
-            outcome = await rewrite_resource(job, self._built_in)
-        if outcome.ok:
-            status.pruned_at = self._job.api.now()
-        else:
-            block(status, outcome)
-        return status
-
     def _fault(self, request: Json, crd: Crd | None) -> Notice | None:
         if crd is None and self._built_in is None:
-            missing = Fact("operator.no-resource", resource=self._name.removesuffix(".core"))
+            missing = Fact("operator.no-resource", resource=self._look.name.removesuffix(".core"))
             return Notice(Reason.BAD_INPUT, missing, remedies=(kubectl("api-resources"),))
         version = dig(request, "spec", "resource", "version")
         if crd and version and version not in crd.versions:
-            return Notice(
-                Reason.VERSION_NOT_FOUND, Fact("operator.no-version", crd=crd.name, version=version)
-            )
+            unknown = Fact("common.no-version", crd=crd.name, version=version, known=tuple(crd.versions))
+            return Notice(Reason.VERSION_NOT_FOUND, unknown)
         return None
 
     async def _set(self, request: Json, kind: str, cause: Notice) -> None:
         if kind != "Running":
             self._pending.remove(request)
-        elif dig(_condition(request, kind), "reason") == cause.reason:
+        elif _conditions(request).get(kind) == cause.reason:
             return
-        now = format_time(self._job.api.now())
-        condition = {
-            "type": kind,
-            "status": "True",
-            "reason": cause.reason,
-            "message": one_line(cause),
-            "lastUpdateTime": now,
-        }
-        request["status"] = {"conditions": [condition]}
+        condition = {"type": kind, "status": "True", "reason": cause.reason, "message": one_line(cause)}
+        request["status"] = {"conditions": [condition | {"lastUpdateTime": format_time(self._api.now())}]}
+        path = REQUESTS.path(name=request["metadata"]["name"], subresource="status")
         patch = {"metadata": {"uid": request["metadata"]["uid"]}, "status": request["status"]}
         with contextlib.suppress(errors.NotFound):
-            await self._job.api.patch(
-                REQUESTS.path(name=request["metadata"]["name"], subresource="status"), patch
-            )
+            await self._api.patch(path, patch)

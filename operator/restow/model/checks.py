@@ -1,6 +1,7 @@
-"""What each retirement check says about a version."""
+"""This is what each retirement check says about a version."""
 
 import enum
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -41,6 +42,24 @@ class Check:
     @property
     def holds(self) -> bool:
         return self.result in (Result.FAILED, Result.UNREADABLE)
+
+
+class Counts(Counter[str]):
+    """Counts the objects of each field manager or resource, and keeps one of them as an example."""
+
+    def __init__(self) -> None:
+        self.examples: dict[str, str] = {}
+
+    def count(self, names: Iterable[str], example: str) -> None:
+        for name in names:
+            self[name] += 1
+            self.examples.setdefault(name, example)
+
+    @property
+    def facts(self) -> list[Fact]:
+        return [
+            Fact("retire.some", name=name, count=self[name], example=self.examples[name]) for name in self
+        ]
 
 
 def first_few(names: Iterable[str]) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """A Migration's conditions and printer columns follow from the rest of its status."""
 
 from restow.model.durations import format_time
-from restow.model.migration.phases import Fate, Phase, Status
+from restow.model.migration.status import Fate, Phase, Status
 from restow.model.reasons import Reason
 from restow.model.values import Json
 

@@ -1,1 +1,1 @@
-"""Find out who still uses a version, and stop serving it."""
+"""This finds out who still uses a version, and stops serving it. `retirement` tells the story."""

@@ -1,8 +1,8 @@
-"""Runs the checks together: they are the evidence on which a version is unserved."""
+"""This runs the six checks on one version. They are the evidence on which it is unserved."""
 
 import asyncio
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass
 
 from restow.callers.call_log import CallLog
 from restow.engine.job import Job
@@ -12,22 +12,22 @@ from restow.kube.client import Api
 from restow.model.checks import CHECKS, Check, Result
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice, Problem
-from restow.model.migration.baseline import Baseline
+from restow.model.migration.status import Baseline
 from restow.model.outcome import Progress, Stage
 from restow.model.reasons import Reason
 from restow.retire.checks.configuration import check_configuration
 from restow.retire.checks.helm_releases import check_helm_releases
 from restow.retire.checks.managed_elsewhere import check_installer
 from restow.retire.checks.owner_references import check_owner_references
-from restow.retire.checks.traffic import Traffic
 from restow.retire.checks.writers import find_writers
-from restow.retire.quiet_period import Whose
 from restow.retire.search import Search
+from restow.retire.traffic.check import Traffic
+from restow.retire.traffic.quiet_period import Whose
 
 
 @dataclass(kw_only=True)
 class Evidence:
-    """What is known about one version. The baselines are all that has to outlive a restart."""
+    """A served version may be unserved once every check has run, none `holds` it, and none is `watching`."""
 
     api: Api
     crd: Crd
@@ -35,28 +35,28 @@ class Evidence:
     quiet: float
     search: Search
     skip: Collection[str] = ()
-    audit_log: CallLog | None = None
     successor: str = ""  # the version to move to, if that is not the storage version
-    may_touch: bool = False  # whether an idle object may be written, to see who watches
-    baselines: Sequence[Baseline] = ()
-    quiet_at: float = 0  # when to look again
-    listening: bool = False  # that is soon, however long the quiet period
-    _checks: dict[str, Check] = field(default_factory=dict)
-    _earlier_writers: Sequence[Notice] = ()
+    audit_log: InitVar[CallLog | None] = None
+    may_touch: InitVar[bool] = False  # whether an idle object may be written, to see who watches
+    baselines: InitVar[Sequence[Baseline]] = ()  # from an earlier look
 
-    def __post_init__(self) -> None:
-        self._key = self.crd.uid, self.version
+    def __post_init__(
+        self, audit_log: CallLog | None, may_touch: bool, baselines: Sequence[Baseline]
+    ) -> None:
         self.successor = self.successor or self.crd.storage
-        self._traffic = Traffic(
+        self._key = self.crd.uid, self.version
+        self._checks: dict[str, Check] = {}
+        self._earlier_writers: Sequence[Notice] = ()
+        self.traffic = Traffic(
             api=self.api,
             crd=self.crd,
             version=self.version,
             successor=self.successor,
             quiet=self.quiet,
             listener=self.search.listeners[self._key],
-            baselines=self.baselines,
-            audit_log=self.audit_log,
-            may_touch=self.may_touch,
+            baselines=baselines,
+            audit_log=audit_log,
+            may_touch=may_touch,
         )
 
     @property
@@ -73,46 +73,32 @@ class Evidence:
 
     @property
     def unidentified(self) -> bool:
-        """Whether a watch is open that takes an event to identify."""
-        return self.watching is not None and self._traffic.watcher.whose is Whose.UNDECIDED
+        """Tells whether a watch is open that takes an event to identify."""
+        return self.watching is not None and self.traffic.watcher.whose is Whose.UNDECIDED
 
     @property
     def warnings(self) -> list[Notice]:
         kept = Notice(Reason.COLLECTOR_KEEPS_VERSION, Fact("retire.collector-keeps", version=self.version))
-        return [*self._earlier_writers, *[kept] * self._traffic.collector_watches]
-
-    async def watch_traffic(self) -> None:
-        await self.look_at("Traffic")
-        traffic = self._traffic
-        self.baselines, self.quiet_at, self.listening = (
-            traffic.baselines,
-            traffic.look_again_at,
-            traffic.listening,
-        )
+        return [*self._earlier_writers, kept] if self.traffic.collector_watches else [*self._earlier_writers]
 
     async def wait_for_quiet(self, job: Job) -> None:
         """Returns when the check Traffic has a result."""
-        await self.watch_traffic()
+        await self.look_at("Traffic")
         told = None
         while watching := self.watching:
             if watching.fact and watching.fact != told:
-                await job.report(Progress(Stage.SETTLING, told := watching.fact))
-            await asyncio.sleep(max(0.2, self.quiet_at - self.api.now()))
-            await self.watch_traffic()
-
-    async def gather(self) -> None:
-        """A served version may be unserved if after this nothing `holds`, and nothing is still `watching`."""
-        await self.watch_traffic()
-        if not self.watching:
-            await self.look_further()
+                told = watching.fact
+                await job.report(Progress(Stage.SETTLING, told))
+            await asyncio.sleep(max(0.2, self.traffic.look_again_at - self.api.now()))
+            await self.look_at("Traffic")
 
     async def look_further(self) -> None:
         """Runs the other checks, once Traffic has a result."""
-        knew_collector = self._traffic.collector_watches
+        knew_collector = self.traffic.collector_watches
         await self.look_at(*CHECKS[1:])
         if not self.holds:
-            await self.watch_traffic()  # the searches take time, and a client may have come meanwhile
-        if self._traffic.collector_watches and not knew_collector:
+            await self.look_at("Traffic")  # the searches take time, and a client may have come meanwhile
+        if self.traffic.collector_watches and not knew_collector:
             await self.look_at("OwnerReferences")
 
     async def look_at(self, *names: str) -> None:
@@ -126,27 +112,25 @@ class Evidence:
             raise
         except (errors.ApiError, Problem) as error:
             denied = isinstance(error, errors.MissingPermission)
-            check = Check(
-                name, Result.UNREADABLE, Fact("retire.cannot-run", name=name, error=error.fact, denied=denied)
-            )
-        return self._traffic.with_audit_log(check) if name == "Traffic" else check
+            fact = Fact("retire.cannot-run", name=name, error=error.fact, denied=denied)
+            check = Check(name, Result.UNREADABLE, fact)
+        return self.traffic.with_audit_log(check) if name == "Traffic" else check
 
     async def _result(self, name: str) -> Check:
         api, crd, version, search, key = self.api, self.crd, self.version, self.search, self._key
         match name:
             case "Traffic":
-                return await self._traffic.check(await search.meters.get(key))
+                return await self.traffic.check(await search.counters.get(key))
             case "Writers":
                 writers = await find_writers(api, crd, version, since=await servers_now(api) - self.quiet)
                 self._earlier_writers = writers.warnings()
                 return writers.judge(Fact("retire.move-writers", to=self.successor))
             case "OwnerReferences":
-                found, watches = await search.references.get(key), self._traffic.collector_watches
+                found, watches = await search.references.get(key), self.traffic.collector_watches
                 return check_owner_references(found, crd, version, collector_watches=watches)
             case "HelmReleases":
-                return await check_helm_releases(
-                    api, await search.releases.get(key), crd, version, self.successor
-                )
+                releases = await search.releases.get(key)
+                return await check_helm_releases(api, releases, crd, version, self.successor)
             case "Configuration":
                 return check_configuration(await search.configuration.get(key), crd, version, self.successor)
             case _:

@@ -1,4 +1,4 @@
-"""Which versions of a CRD count as old."""
+"""This says which versions of a CRD count as old."""
 
 from restow.model.crd import Crd
 from restow.model.facts import Command, restow

@@ -1,4 +1,4 @@
-"""What is read from the whole cluster, once for all the CRDs that ask at about the same time."""
+"""This reads what the checks need from the whole cluster, once for all the CRDs that ask together."""
 
 import asyncio
 import time
@@ -11,8 +11,8 @@ from restow.kube.client import Api
 from restow.retire.checks.configuration import find_configuration
 from restow.retire.checks.helm_releases import find_releases
 from restow.retire.checks.owner_references import find_references
-from restow.retire.listening import Listener
-from restow.retire.meters import read_meters
+from restow.retire.traffic.counters import read_counters
+from restow.retire.traffic.watch_events import Listener
 
 T = TypeVar("T")
 
@@ -49,7 +49,7 @@ class Search:
 
     def __init__(self, api: Api) -> None:
         roll = Roll()
-        self.meters = Shared(lambda: read_meters(api, roll), 0)
+        self.counters = Shared(lambda: read_counters(api, roll), 0)
         self.references = Shared(lambda: find_references(api), _FRESH_SECONDS)
         self.releases = Shared(lambda: find_releases(api), _FRESH_SECONDS)
         self.configuration = Shared(lambda: find_configuration(api), _FRESH_SECONDS)

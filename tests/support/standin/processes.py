@@ -8,7 +8,7 @@ from unittest import mock
 import yaml
 
 from restow.controller import process
-from restow.controller.settings import Settings
+from restow.controller.process import Settings
 from restow.model.crd import Crd
 from restow.model.migration.automatic import Policy
 from restow.model.resources import MIGRATIONS

@@ -1,1 +1,1 @@
-"""The Migration resource and its phases."""
+"""The Migration resource, and the operator's decisions about it. `lifecycle` tells one's life in order."""

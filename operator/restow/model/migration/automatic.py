@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from restow.model.crd import Crd
 from restow.model.durations import parse_duration
 from restow.model.facts import BadInput, Fact, Notice
-from restow.model.migration.resource import AUTOMATIC, Migration
+from restow.model.migration.resource import AUTOMATIC, Migration, open_retirements
 from restow.model.paths import parse_path, split_paths
 from restow.model.reasons import Reason
 from restow.model.resources import MIGRATIONS
@@ -27,27 +27,30 @@ _MOST_PATHS, _LONGEST_PATH = 100, 400  # the Migration's own limits
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:
+    """The operator's flags say which CRDs get a Migration, and what is in it."""
+
     auto: str = "all"
     window: str = "14d"
     controls: Json = field(default_factory=dict)  # fields of the spec, where they differ from its defaults
 
     def chooses(self, crd: Crd) -> bool:
         label = crd.labels.get(_CHOICE)
-        return self.auto != "off" and (label == "true" if self.auto == "opt-in" else label != "false")
+        return label == "true" if self.auto == "opt-in" else self.auto == "all" and label != "false"
 
 
 def settings_of(crd: Crd) -> tuple[str | None, ...]:
-    return crd.labels.get(_CHOICE), crd.annotations.get(_WINDOW), crd.annotations.get(_ALLOW_LOSS)
+    """Returns the label and the annotations by which a CRD steers its automatic Migration."""
+    return crd.labels.get(_CHOICE), *_annotated(crd)
+
+
+def _annotated(crd: Crd) -> tuple[str | None, str | None]:
+    return crd.annotations.get(_WINDOW), crd.annotations.get(_ALLOW_LOSS)
 
 
 def check_window(text: str) -> str:
     if text != NEVER:
         parse_duration(text)
     return text
-
-
-def _window(crd: Crd, policy: Policy) -> str:
-    return check_window(crd.annotations.get(_WINDOW, policy.window).strip())
 
 
 def _losses(crd: Crd) -> list[str]:
@@ -60,10 +63,13 @@ def _losses(crd: Crd) -> list[str]:
 
 
 def _asked(crd: Crd, policy: Policy) -> tuple[str, list[str], list[Notice]]:
-    """An annotation that cannot be read gets the cautious meaning: keep serving, and lose nothing."""
+    """Reads the rollback window and the allowed losses from the CRD's annotations, and names their faults.
+
+    One that cannot be read gets the cautious meaning: keep serving, and lose nothing.
+    """
     window, losses, faults = NEVER, [], []
     try:
-        window = _window(crd, policy)
+        window = check_window(crd.annotations.get(_WINDOW, policy.window).strip())
     except BadInput as error:
         faults.append(Fact("migration.bad-window-annotation", key=_WINDOW, error=error))
     try:
@@ -77,12 +83,8 @@ def annotation_faults(crd: Crd, policy: Policy) -> list[Notice]:
     return _asked(crd, policy)[2]
 
 
-def _taken(crd: Crd) -> str:
-    return encode(settings_of(crd)[1:]).decode()
-
-
 def _older(crd: Crd, versions: Iterable[str]) -> list[str]:
-    """A rollback retires nothing."""
+    """Picks the versions that precede the storage version, so that a rollback retires nothing."""
     return [item for item in dict.fromkeys(versions) if item in crd.versions and precedes(item, crd.storage)]
 
 
@@ -90,7 +92,7 @@ def new_migration(crd: Crd, policy: Policy, taken_names: Collection[str], spec: 
     stem = f"{crd.name}-{crd.storage}"[:_LONGEST_STEM].rstrip(".-")
     names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
     if policy.controls:
-        marks = metadata.get("annotations", {}) | {_FLAGGED: encode(policy.controls).decode()}
+        marks = metadata.get("annotations", {}) | {_FLAGGED: _as_text(policy.controls)}
         metadata = metadata | {"annotations": marks}
     return {
         "apiVersion": MIGRATIONS.api_version,
@@ -104,28 +106,31 @@ def automatic_migration(
     crd: Crd, policy: Policy, predecessors: Iterable[Migration], taken_names: Collection[str]
 ) -> Json:
     window, losses, _ = _asked(crd, policy)
-    spec: Json = {"storageVersion": crd.storage} | ({"allowLoss": losses} if losses else {})
+    spec: Json = {"storageVersion": crd.storage}
+    if losses:
+        spec["allowLoss"] = losses
     if window != NEVER:
-        pending = [
-            item.version
-            for earlier in predecessors
-            if earlier.status.crd_uid == crd.uid
-            for item in earlier.status.retirements
-            if item.open
-        ]
+        pending = [item.version for item in open_retirements(predecessors, crd)]
         spec |= {"rollbackWindow": window, "retire": _older(crd, [*pending, *crd.stale])}
-    metadata = {"labels": {AUTOMATIC: "true"}, "annotations": {_TAKEN: _taken(crd)}}
+    metadata = {"labels": {AUTOMATIC: "true"}, "annotations": {_TAKEN: _as_text(_annotated(crd))}}
     return new_migration(crd, policy, taken_names, spec, metadata)
+
+
+def why_paused(migration: Migration, crd: Crd, policy: Policy) -> Notice | None:
+    if migration.suspend:
+        return Notice(Reason.SUSPENDED, Fact("migration.suspended"))
+    if migration.automatic and not policy.chooses(crd):
+        return Notice(Reason.OPTED_OUT, Fact("migration.opted-out"))
+    return None
 
 
 def follow_annotations(migration: Migration, crd: Crd, policy: Policy) -> Json | None:
     """Gives the patch that brings an automatic Migration up to a change in its CRD's annotations."""
-    taken = migration.annotations.get(_TAKEN)
-    if not migration.automatic or taken in (None, _taken(crd)):
-        return None
     try:
-        window_was, losses_were = decode(taken.encode())
-    except (ValueError, TypeError):
+        window_was, losses_were = decode(migration.annotations[_TAKEN].encode())
+    except (KeyError, ValueError, TypeError):
+        return None
+    if not migration.automatic or (window_was, losses_were) == _annotated(crd):
         return None
     window, losses, _ = _asked(crd, policy)
     spec: Json = {}
@@ -134,11 +139,7 @@ def follow_annotations(migration: Migration, crd: Crd, policy: Policy) -> Json |
     if window_was != crd.annotations.get(_WINDOW):
         retire = migration.retire or _older(crd, [*migration.status.sources, *crd.stale])
         spec |= {"retire": []} if window == NEVER else {"rollbackWindow": window, "retire": retire}
-    metadata = {
-        "resourceVersion": migration.metadata["resourceVersion"],
-        "annotations": {_TAKEN: _taken(crd)},
-    }
-    return {"metadata": metadata, "spec": spec}
+    return migration.patch({_TAKEN: _as_text(_annotated(crd))}, spec)
 
 
 def follow_flags(migration: Migration, _: Crd, policy: Policy) -> Json | None:
@@ -147,17 +148,15 @@ def follow_flags(migration: Migration, _: Crd, policy: Policy) -> Json | None:
         taken = dict(decode(migration.annotations.get(_FLAGGED, "{}").encode()))
     except (ValueError, TypeError):
         return None
-    spec: Json = {
-        key: policy.controls.get(key)
-        for key in _CONTROLS
-        if migration.spec.get(key) == taken.get(key) != policy.controls.get(key)
-    }
+    unedited = [key for key in _CONTROLS if migration.spec.get(key) == taken.get(key)]
+    spec = {key: policy.controls.get(key) for key in unedited if policy.controls.get(key) != taken.get(key)}
     if not spec or not (migration.automatic or migration.requested):
         return None
-    metadata = {
-        "resourceVersion": migration.metadata["resourceVersion"],
-        "annotations": {_FLAGGED: encode(taken | spec).decode()},
-    }
-    if spec.get("maintenance"):
-        spec["maintenance"] = {"timeZone": None} | spec["maintenance"]
-    return {"metadata": metadata, "spec": spec}
+    marks = {_FLAGGED: _as_text(taken | spec)}
+    if maintenance := spec.get("maintenance"):
+        spec["maintenance"] = {"timeZone": None} | maintenance  # or a merge patch would keep the old zone
+    return migration.patch(marks, spec)
+
+
+def _as_text(value: object) -> str:
+    return encode(value).decode()

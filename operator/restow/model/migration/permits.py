@@ -62,7 +62,7 @@ class Permit:
         return None
 
 
-def permit(spec: Json, now: float, migration: str = "") -> Permit:
+def permit_for(spec: Json, now: float, migration: str = "") -> Permit:
     """Raises BadInput for a maintenance window that cannot be used."""
     window = parse_maintenance(spec["maintenance"]).window(now) if "maintenance" in spec else None
     return Permit(now, UpTo(spec.get("upTo", UpTo.RETIRE)), window, migration)

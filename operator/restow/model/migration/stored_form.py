@@ -11,7 +11,7 @@ from restow.model.crd import Revision
 from restow.model.durations import format_time, parse_time
 from restow.model.findings import AtRisk, BlockedObject, Group, Tally
 from restow.model.migration.checkpoint import Checkpoint
-from restow.model.migration.phases import Status
+from restow.model.migration.status import Status
 from restow.model.values import Json, decode, encode
 
 UNREADABLE = (LookupError, ValueError, TypeError, AttributeError, msgspec.ValidationError)
@@ -20,7 +20,7 @@ _TIMES = {"prunedAt": "seconds", "after": "seconds", "nextWindow": "seconds", "s
 _ALWAYS = {"observedGeneration": -1, "phase": "Pending", "flagMoved": False}
 
 
-class _Progress(msgspec.Struct, rename="camel", omit_defaults=True):
+class _StoredCheckpoint(msgspec.Struct, rename="camel", omit_defaults=True):
     """A stored checkpoint that lacks a field is damaged. To assume a default could prune too early."""
 
     crd: Revision
@@ -38,8 +38,7 @@ class _Progress(msgspec.Struct, rename="camel", omit_defaults=True):
 
 
 def write_status(status: Status) -> Json:
-    parts = msgspec.structs.replace(status, checkpoint=None)
-    raw: Json = _ALWAYS | _plain(parts)
+    raw: Json = _ALWAYS | _plain(msgspec.structs.replace(status, checkpoint=None))
     _convert_times(raw, format_time)
     for item in raw.get("retirements", ()):
         item.setdefault("state", "Pending")
@@ -58,7 +57,7 @@ def read_status(raw: Json) -> Status:
     _convert_times(flat, lambda text, _: parse_time(text))
     status = msgspec.convert(flat, Status)
     with contextlib.suppress(*UNREADABLE):  # without a checkpoint, the pass begins again
-        status.checkpoint = _checkpoint(msgspec.convert(checkpoint, _Progress))
+        status.checkpoint = _checkpoint(msgspec.convert(checkpoint, _StoredCheckpoint))
     return status
 
 
@@ -68,11 +67,8 @@ def _plain(record: object) -> Any:
 
 def _convert_times(status: Json, convert: Callable[[Any, str], Any]) -> None:
     retirements = status.get("retirements", [])
-    for holder in (
-        status,
-        *retirements,
-        *(seen for item in retirements for seen in item.get("baselines", ())),
-    ):
+    baselines = [baseline for item in retirements for baseline in item.get("baselines", ())]
+    for holder in (status, *retirements, *baselines):
         holder.update({key: convert(holder[key], _TIMES[key]) for key in _TIMES.keys() & holder})
 
 
@@ -80,10 +76,10 @@ def _renamed(raw: Json, old: str, new: str) -> Json:
     return {new if key == old else key: value for key, value in raw.items()}
 
 
-def _stored_checkpoint(checkpoint: Checkpoint) -> _Progress:
+def _stored_checkpoint(checkpoint: Checkpoint) -> _StoredCheckpoint:
     tally = checkpoint.tally
     at_risk = _plain(tally.at_risk)
-    return _Progress(
+    return _StoredCheckpoint(
         crd=checkpoint.revision,
         sources=checkpoint.sources,
         watermark=checkpoint.watermark,
@@ -99,7 +95,7 @@ def _stored_checkpoint(checkpoint: Checkpoint) -> _Progress:
     )
 
 
-def _checkpoint(stored: _Progress) -> Checkpoint:
+def _checkpoint(stored: _StoredCheckpoint) -> Checkpoint:
     at_risk = stored.at_risk and _renamed(stored.at_risk, "blockedOtherwise", "blocked_otherwise")
     tally = Tally(
         done=stored.done,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from restow.model.facts import Notice
 from restow.model.installers import Installer
-from restow.model.migration.phases import Fate, Retirement, StoredCheck
+from restow.model.migration.status import Fate, Retirement, StoredCheck
 from restow.model.reasons import Reason
 from restow.report.wording import fill, words
 from restow.report.words import Words

@@ -16,5 +16,4 @@ WORDS: Words = {
     "whole-rewrite": "writing every object again",
     "api-silent": "The API that would serve {resource} does not answer.",
     "no-resource": "The cluster stores no resource named {resource}. List them with:",
-    "no-version": "{crd} has no version {version}.",
 }

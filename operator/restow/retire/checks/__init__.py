@@ -1,1 +1,1 @@
-"""What may still use a version, one check to a file."""
+"""Each file here looks for one kind of record that still names a version."""

@@ -1,4 +1,4 @@
-"""Admission policies, webhook configurations and autoscalers that name an old version.
+"""This finds the admission policies, webhook configurations and autoscalers that name an old version.
 
 Nothing fails when the version goes. The policy or the webhook just stops applying.
 """
@@ -35,7 +35,7 @@ _OPERATIONS = ("CREATE", "UPDATE", "DELETE")
 
 @dataclass(frozen=True)
 class Setting:
-    """What one object says of versions."""
+    """This is what one object says of versions."""
 
     name: str
     rule_sets: Sequence[Sequence[Json]]  # a request matches a set if it matches any rule of it
@@ -59,17 +59,17 @@ def setting_of(plural: str, obj: Json) -> Setting:
     ]
     references = [spec.get(key) for key in ("paramKind", "scaleTargetRef", "targetRef")]
     name = object_name(obj["metadata"].get("namespace"), obj["metadata"]["name"])
-    targets = (
+    targets = {
         (f"{group}/{version}", kind)
         for item in spec.get("applyTo") or ()
-        for group, version, kind in itertools.product(
-            *(item.get(key) or () for key in ("groups", "versions", "kinds"))
-        )
-    )
+        for group in item.get("groups") or ()
+        for version in item.get("versions") or ()
+        for kind in item.get("kinds") or ()
+    }
     return Setting(
         f"{plural} {name}",
-        [*filter(None, rule_sets)],
-        [*filter(None, references)],
+        [rules for rules in rule_sets if rules],
+        [reference for reference in references if reference],
         frozenset(targets),
         frozenset(word for text in _expressions(spec, obj) for word in _LITERAL.findall(text)),
     )

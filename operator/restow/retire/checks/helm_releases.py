@@ -1,4 +1,4 @@
-"""Helm releases whose manifest names an old version.
+"""This finds the Helm releases whose manifest names an old version.
 
 `helm upgrade` first builds every object of the release's current manifest, and fails on one whose
 version is not served.
@@ -43,7 +43,7 @@ class Release:
 
 
 async def current_releases(api: Api, unread: list[str]) -> AsyncIterator[Release]:
-    """The revision of each release that an upgrade starts from. One that is damaged goes to `unread`."""
+    """Yields the revision of each release that an upgrade starts from. A damaged one goes to `unread`."""
     for resource in (SECRETS, _CONFIG_MAPS):
         histories: defaultdict[str, list[Json]] = defaultdict(list)
         async for obj in objects(api, resource, metadata_only=True, selectors=_RECORDS):
@@ -54,9 +54,8 @@ async def current_releases(api: Api, unread: list[str]) -> AsyncIterator[Release
             newest = history[0]["labels"]
             if newest.get("status") == "uninstalled":
                 continue
-            current = next(
-                (item for item in history if item["labels"].get("status") == "deployed"), history[0]
-            )
+            deployed = [item for item in history if item["labels"].get("status") == "deployed"]
+            current = (deployed or history)[0]
             try:
                 path = resource.path(current["namespace"], current["name"])
                 record, content = await _read_record(api, resource, path)
@@ -88,17 +87,17 @@ def _decode(text: str, *, twice: bool) -> Json:
     return content
 
 
-def _versions_named(name: str, content: Json, crd: Crd) -> set[str]:
-    """Raises BadInput if the manifest does not parse."""
+def _names_version(name: str, content: Json, crd: Crd, version: str) -> bool:
+    """Tells whether a record's manifest has an object in `version`. Raises BadInput if it does not parse."""
     manifest = str(content.get("manifest") or "")
     if crd.kind not in manifest:
-        return set()
+        return False
     documents = [document.value for document in parse_documents(manifest.encode(), name)]
-    return {obj["apiVersion"].rpartition("/")[2] for _, obj in objects_in(documents, crd)}
+    return any(obj["apiVersion"] == crd.api_version(version) for _, obj in objects_in(documents, crd))
 
 
 def objects_in(documents: list[Any], crd: Crd, path: Path = ()) -> Iterator[tuple[Path, Json]]:
-    """The CRD's objects among a manifest's documents, also those inside a List."""
+    """Yields the CRD's objects among a manifest's documents, also those inside a List."""
     for index, value in enumerate(documents):
         if not isinstance(value, dict):
             continue
@@ -134,7 +133,8 @@ async def check_helm_releases(api: Api, found: Releases, crd: Crd, version: str,
             continue
         try:
             _, content = await _read_record(api, resource, path)
-            naming += [name] if version in _versions_named(name, content, crd) else []
+            if _names_version(name, content, crd, version):
+                naming.append(name)
         except (BadInput, *_DAMAGED):  # the message may quote the manifest
             unread.append(name)
     if naming:

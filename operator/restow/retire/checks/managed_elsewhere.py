@@ -1,4 +1,4 @@
-"""An installer that would undo the change to the CRD."""
+"""This finds an installer that would undo the change to the CRD."""
 
 from restow.model.checks import Check, Result
 from restow.model.crd import Crd

@@ -1,17 +1,17 @@
-"""Objects of any kind whose owner reference names an old version.
+"""This finds the objects of any kind whose owner reference names an old version.
 
 Once that version is unserved, the garbage collector cannot look the owner up, and never deletes them.
 """
 
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from restow.kube import errors
 from restow.kube.client import Api
 from restow.kube.discovery import collectable_resources
 from restow.kube.paging import objects
-from restow.model.checks import Check, Result, first_few
+from restow.model.checks import Check, Counts, Result, first_few
 from restow.model.crd import Crd
 from restow.model.facts import Fact
 from restow.model.resources import Resource
@@ -41,7 +41,7 @@ def resource_name(resource: Resource) -> str:
 async def children_in(
     api: Api, resource: Resource, wanted: Callable[[Json], object], unread: list[str | Fact]
 ) -> AsyncIterator[Child]:
-    """The objects whose metadata is `wanted`. A resource that cannot be listed is added to `unread`."""
+    """Yields the objects whose metadata is `wanted`. A resource that cannot be listed goes to `unread`."""
     try:
         async for obj in objects(api, resource, metadata_only=True):
             if wanted(obj["metadata"]):
@@ -56,9 +56,8 @@ async def children_in(
 
 
 def unlisted(resource: str, error: errors.ApiError) -> str | Fact:
-    return (
-        Fact("retire.denied", resource=resource) if isinstance(error, errors.MissingPermission) else resource
-    )
+    denied = isinstance(error, errors.MissingPermission)
+    return Fact("retire.denied", resource=resource) if denied else resource
 
 
 async def _gone(api: Api, resource: Resource) -> bool:
@@ -66,35 +65,25 @@ async def _gone(api: Api, resource: Resource) -> bool:
     return resource_name(resource) not in map(resource_name, resources)
 
 
-@dataclass
-class _Kin:
-    """The objects of one resource that have something in common."""
-
-    count: int
-    example: str
-
-
-@dataclass
 class References:
-    """A summary of every owner reference in the cluster."""
+    """This is a summary of every owner reference in the cluster."""
 
-    unread: list[str | Fact]
-    owned: dict[str, _Kin] = field(default_factory=dict)  # by resource
-    # By the owner's apiVersion and kind.
-    children: dict[tuple[str, str], dict[str, _Kin]] = field(default_factory=dict)
-    setters: dict[tuple[str, str], tuple[str, ...]] = field(default_factory=dict)
+    def __init__(self, unread: list[str | Fact]) -> None:
+        self.unread = unread
+        self.owned = Counts()  # the objects that have any owner, by resource
+        # These two are by the owner's apiVersion and kind.
+        self.children: defaultdict[tuple[str, str], Counts] = defaultdict(Counts)
+        self.setters: defaultdict[tuple[str, str], tuple[str, ...]] = defaultdict(tuple)
 
     def add(self, child: Child) -> None:
         resource, name = resource_name(child.resource), object_name(child.namespace, child.metadata["name"])
-        self.owned.setdefault(resource, _Kin(0, name)).count += 1
+        self.owned.count([resource], name)
         by_owner = defaultdict(list)
         for reference in references_of(child.metadata):
             by_owner[reference["apiVersion"], reference["kind"]].append(reference)
         for owner, references in by_owner.items():
-            self.children.setdefault(owner, {}).setdefault(resource, _Kin(0, name)).count += 1
-            self.setters[owner] = first_few(
-                {*self.setters.get(owner, ()), *setters(child.metadata, references)}
-            )
+            self.children[owner].count([resource], name)
+            self.setters[owner] = first_few({*self.setters[owner], *setters(child.metadata, references)})
 
 
 async def find_references(api: Api) -> References:
@@ -110,16 +99,13 @@ def check_owner_references(found: References, crd: Crd, version: str, *, collect
     owner = crd.api_version(version), crd.kind
     if children := found.children.get(owner):
         managers = found.setters[owner]
-        kinds = [
-            Fact("retire.some", name=kind, count=kin.count, example=kin.example)
-            for kind, kin in children.items()
-        ]
-        fact = Fact("retire.references", version=version, kinds=kinds, managers=managers)
+        fact = Fact("retire.references", version=version, kinds=children.facts, managers=managers)
         responsible = managers or first_few(children)
         return Check("OwnerReferences", Result.FAILED, fact, responsible, (repair_command(crd, version),))
-    if collector_watches and (owned := found.owned.get(crd.name)):
+    if collector_watches and (count := found.owned[crd.name]):
         # The collector files each object under the version in which it first saw it, for good.
-        fact = Fact("retire.collector-needs", version=version, count=owned.count, example=owned.example)
+        example = found.owned.examples[crd.name]
+        fact = Fact("retire.collector-needs", version=version, count=count, example=example)
         return Check("OwnerReferences", Result.FAILED, fact, ("kube-controller-manager",))
     if found.unread:
         fact = Fact("retire.unread", what=found.unread, name="OwnerReferences")

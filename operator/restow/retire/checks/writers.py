@@ -1,16 +1,15 @@
-"""Who writes through a version, by what the objects record: managedFields and kubectl's last apply."""
+"""This finds who writes through a version, by the objects' managedFields and kubectl's last apply."""
 
 import contextlib
-from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable
 
 from restow.kube.client import Api
 from restow.kube.paging import objects
-from restow.model.checks import Check, Result, first_few
+from restow.model.checks import Check, Counts, Result, first_few
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice
-from restow.model.former_labels import former_labels, manager_of, origins, version_of, written_at
-from restow.model.ownership import entries_of
+from restow.model.former_labels import former_labels, origins
+from restow.model.ownership import entries_of, manager_of, version_of, written_at
 from restow.model.reasons import Reason
 from restow.model.values import Json, decode, dig, object_name
 
@@ -20,7 +19,7 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 async def labelled(
     api: Api, crd: Crd, is_old: Callable[[str], bool]
 ) -> AsyncIterator[tuple[str, list[tuple[str, Json]]]]:
-    """The name of each object with entries in old versions, and those entries with their versions."""
+    """Yields the name of each object with entries in old versions, and those entries with their versions."""
     async for obj in objects(api, crd.resource(crd.storage), metadata_only=True):
         if old := [(version_of(entry), entry) for entry in entries_of(obj) if is_old(version_of(entry))]:
             yield object_name(obj["metadata"].get("namespace"), obj["metadata"]["name"]), old
@@ -37,33 +36,14 @@ def _client_side_applier(metadata: Json, api_version: str) -> str | None:
     return None
 
 
-class Managers(Counter[str]):
-    """Counts the objects of each field manager, and keeps one of them as an example."""
-
-    def __init__(self) -> None:
-        self._examples: dict[str, str] = {}
-
-    def count(self, managers: Iterable[str], name: str) -> None:
-        for manager in managers:
-            self[manager] += 1
-            self._examples.setdefault(manager, name)
-
-    @property
-    def facts(self) -> list[Fact]:
-        return [
-            Fact("retire.some", name=manager, count=count, example=self._examples[manager])
-            for manager, count in self.items()
-        ]
-
-
 class Writers:
-    """The field managers of one version, gathered from each object's metadata."""
+    """Gathers the field managers of one version from each object's metadata."""
 
     def __init__(self, crd: Crd, version: str, since: float) -> None:
-        self.writing = Managers()
-        self.earlier = Managers()
-        self.labelled = Managers()  # those with an entry that names the version
-        self._relabelled = Managers()  # appliers whose entries restow moved off it
+        self._writing = Counts()
+        self._earlier = Counts()
+        self.labelled = Counts()  # those with an entry that names the version
+        self._relabelled = Counts()  # appliers whose entries restow moved off it
         self._moved_here = 0  # objects with entries that restow moved onto it
         self._client_side = False
         self._crd = crd
@@ -80,7 +60,7 @@ class Writers:
         if applier := _client_side_applier(metadata, self._crd.api_version(version)):
             writing, self._client_side = writing | {applier}, True
         if version not in self._crd.served:
-            writing = set()
+            writing.clear()
         relabelled = {
             manager_of(entry)
             for entry in entries
@@ -90,8 +70,8 @@ class Writers:
         }
         self._moved_here += len(own) < len(named)
         name = object_name(metadata.get("namespace"), metadata["name"])
-        self.writing.count(writing, name)
-        self.earlier.count(set(map(manager_of, own)) - writing, name)
+        self._writing.count(writing, name)
+        self._earlier.count(set(map(manager_of, own)) - writing, name)
         self.labelled.count(set(map(manager_of, named)), name)
         self._relabelled.count(relabelled, name)
 
@@ -107,16 +87,16 @@ class Writers:
 
     def judge(self, advice: Fact) -> Check:
         version = self._version
-        if self.writing:
+        if self._writing:
             annotation = _LAST_APPLIED if self._client_side else None
             fact = Fact(
                 "retire.writing",
                 version=version,
-                managers=self.writing.facts,
+                managers=self._writing.facts,
                 annotation=annotation,
                 advice=advice,
             )
-            return Check("Writers", Result.FAILED, fact, first_few(self.writing))
+            return Check("Writers", Result.FAILED, fact, first_few(self._writing))
         if self._relabelled:
             fact = Fact("retire.no-writer-since", version=version)
         elif self._moved_here:
@@ -127,11 +107,13 @@ class Writers:
 
     def warnings(self) -> list[Notice]:
         version, facts = self._version, []
+        if version not in self._crd.served:
+            return []
         if self._relabelled:
             facts.append(Fact("retire.relabelled", version=version, managers=self._relabelled.facts))
-        if self.earlier:
-            facts.append(Fact("retire.wrote-earlier", version=version, managers=self.earlier.facts))
-        return [Notice(Reason.EARLIER_WRITERS, fact) for fact in facts if version in self._crd.served]
+        if self._earlier:
+            facts.append(Fact("retire.wrote-earlier", version=version, managers=self._earlier.facts))
+        return [Notice(Reason.EARLIER_WRITERS, fact) for fact in facts]
 
 
 async def find_writers(api: Api, crd: Crd, version: str, *, since: float) -> Writers:

@@ -1,4 +1,4 @@
-"""Kopf's part: watches, signals and the health probe.
+"""Kopf watches the cluster, handles signals and serves the health probe.
 
 Only event handlers are used. Kopf's other kinds leave annotations or finalizers on what they watch,
 and its peering is not leader election.
@@ -15,8 +15,8 @@ from typing import Any, cast
 
 import kopf
 
-from restow.controller.dispatching import Dispatcher
 from restow.controller.storage_version_migrations import REQUESTS, crd_named_by, is_pending
+from restow.controller.workers import Dispatcher
 from restow.guard.history import History
 from restow.kube.login import Login
 from restow.kube.session import open_session
@@ -105,7 +105,7 @@ async def watch(
     stop_flag: asyncio.Event,
     on_stop: Callable[[], Awaitable[None]],
 ) -> None:
-    """Until SIGTERM, SIGINT or `stop_flag`."""
+    """Passes events on until SIGTERM, SIGINT or `stop_flag`."""
     # Kopf parses every CRD with the standard library, and one that it cannot parse ends the watch.
     sys.setrecursionlimit(_DEEPEST_CALL)
     # A look that ends in an exception leaves its CRD in a cycle, which only a full collection frees.

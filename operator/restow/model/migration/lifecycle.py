@@ -1,20 +1,27 @@
-"""A Migration's status changes from one step to the next by these rules."""
+"""A Migration's life, in order: it begins, migrates, waits out its rollback windows, and concludes.
 
-import copy
+These rules change its status and say what it waits for. The operator does the work in between.
+"""
+
 import math
 from collections.abc import Sequence
+
+import msgspec
 
 from restow.model.checks import Result
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice, restow
 from restow.model.installers import managed_by
 from restow.model.migration.permits import Permit, UpTo
-from restow.model.migration.phases import Fate, Phase, Retirement, Status, may_have_edited
-from restow.model.migration.resource import Migration
-from restow.model.migration.succession import target_of
+from restow.model.migration.precedence import target_of
+from restow.model.migration.resource import Migration, open_retirements
+from restow.model.migration.status import Fate, Phase, Retirement, Status, may_have_edited
 from restow.model.outcome import Outcome
 from restow.model.prunes import distrusted, is_proven, on_record, shows_a_prune
 from restow.model.reasons import Reason
+
+# An edit of a Completed Migration takes these retirements up again.
+_REOPENED = {Fate.LEFT_TO_INSTALLER: Fate.PENDING, Fate.STILL_REFERENCED: Fate.UNSERVED}
 
 
 def begin(migration: Migration, crd: Crd, predecessors: Sequence[Migration]) -> Status:
@@ -30,36 +37,31 @@ def begin(migration: Migration, crd: Crd, predecessors: Sequence[Migration]) -> 
             known = {version: item for version, item in known.items() if not item.open}
     if status.target != target:
         status = Status(crd_uid=crd.uid, target=target, warnings=status.warnings, window=status.window)
-    status.flag_moved = status.flag_moved or crd.storage == target
-    status.retirements = [known.get(version) or Retirement(version=version) for version in migration.retire]
+    status.flag_moved |= crd.storage == target
     if stale := [version for version in crd.stored if version != target]:
         earlier = () if status.pruned_at else status.sources
         status.sources, status.pruned_at = tuple(dict.fromkeys([*earlier, *stale])), None
-    status.retirements = [
-        Retirement(version=item.version) if item.version in stale and item.pruned_at else item
-        for item in status.retirements
-    ]
-    for item in status.retirements:
-        if item.fate in (Fate.LEFT_TO_INSTALLER, Fate.STILL_REFERENCED) and status.phase is Phase.COMPLETED:
-            item.fate = Fate.PENDING if item.fate is Fate.LEFT_TO_INSTALLER else Fate.UNSERVED
+    status.retirements = []
+    for version in migration.retire:
+        item = known.get(version)
+        if item is None or (item.pruned_at and version in stale):  # it is new, or is stored again
+            item = Retirement(version=version)
+        if status.phase is Phase.COMPLETED:
+            item.fate = _REOPENED.get(item.fate, item.fate)
         if status.window not in (None, migration.window):
             item.after = None
+        status.retirements.append(item)
     status.window = migration.window
     return status
 
 
 def _inherited(migration: Migration, crd: Crd, predecessors: Sequence[Migration]) -> dict[str, Retirement]:
-    """A window that is running goes on. A user's Migration measures it by its own rollbackWindow."""
-    running = {
-        item.version: copy.deepcopy(item)
-        for earlier in predecessors
-        if earlier.status.crd_uid == crd.uid
-        for item in earlier.status.retirements
-        if item.open and item.pruned_at
+    """Returns the windows that are running. A user's Migration measures them by its own rollbackWindow."""
+    return {
+        item.version: msgspec.structs.replace(item, after=item.after if migration.automatic else None)
+        for item in open_retirements(predecessors, crd)
+        if item.pruned_at
     }
-    for item in running.values():
-        item.after = item.after if migration.automatic else None
-    return running
 
 
 def unproven(status: Status, crd: Crd) -> bool:
@@ -84,9 +86,8 @@ def as_recorded(crd: Crd, status: Status) -> Crd:
 
     Someone else's prune may have been premature, so the pass is finished all the same.
     """
-    return crd.as_if_storing(
-        [] if status.pruned_at else [item for item in status.sources if item in crd.versions]
-    )
+    unemptied = () if status.pruned_at else status.sources
+    return crd.as_if_storing(version for version in unemptied if version in crd.versions)
 
 
 def start_windows(status: Status, crd: Crd, now: float) -> None:
@@ -103,7 +104,7 @@ def start_windows(status: Status, crd: Crd, now: float) -> None:
 
 
 def note_serving(status: Status, crd: Crd) -> None:
-    """Each version is unserved once. Whoever serves it again has a reason."""
+    """Notes who else has unserved a version, or served it again. restow unserves each only once."""
     for item in status.retirements:
         was_unserved = item.fate in (Fate.UNSERVED, Fate.RETIRED, Fate.STILL_REFERENCED)
         if item.version in crd.served:
@@ -132,11 +133,12 @@ def plan(status: Status, crd: Crd, outcome: Outcome, hold: Notice) -> Notice:
 def conclude(status: Status, crd: Crd, permit: Permit) -> tuple[Phase, Notice]:
     """Gives the phase of a migrated CRD, from where its retirements stand."""
     pending = [item for item in status.retirements if item.open]
+    if pending:
+        status.still_served = []
+        return _waiting(pending, permit)
     old = dict.fromkeys([*status.sources, *(item.version for item in status.retirements)])
-    status.still_served = (
-        [] if pending else [item for item in old if item in crd.served and item != crd.storage]
-    )
-    return _waiting(pending, permit) if pending else (Phase.COMPLETED, _ending(status, crd))
+    status.still_served = [version for version in old if version in crd.served and version != crd.storage]
+    return Phase.COMPLETED, _ending(status, crd)
 
 
 def _waiting(pending: list[Retirement], permit: Permit) -> tuple[Phase, Notice]:
@@ -171,7 +173,7 @@ def _ending(status: Status, crd: Crd) -> Notice:
 
 
 def review(status: Status, crd: Crd, now: float) -> tuple[Phase, Notice]:
-    """A Migration that has completed changes nothing more, but must not claim what has been undone since."""
+    """Concludes a Completed Migration again, as it must not claim what has been undone since."""
     note_serving(status, crd)
     phase, cause = conclude(status, crd, Permit(now))
     if crd.stored == [status.target] and unproven(status, crd):

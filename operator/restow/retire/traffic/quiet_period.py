@@ -1,37 +1,18 @@
-"""Decides whether a version has gone quiet, from counters that each API server keeps since its start."""
+"""This decides whether a version has gone quiet, from counters that each API server keeps since its start."""
 
 import enum
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from restow.model.checks import Check, Result
-from restow.model.durations import format_time
 from restow.model.facts import Fact
-from restow.model.migration.baseline import Baseline
+from restow.model.migration.status import Baseline
+from restow.retire.traffic.counters import Sample
 
 _MOST_BASELINES = 20
 _RECONNECTING_SECONDS = 90  # an informer whose watch broke backs off for up to a minute
 _LONGEST_DOUBT = 3600  # a list that was put down to the control plane must not come again for so long
-
-
-@dataclass(frozen=True, kw_only=True)
-class Sample:
-    """What one API server process has counted for one version."""
-
-    started: float
-    requests: int = 0
-    watches: int = 0
-    wide_watches: int = 0  # those that span the cluster
-    ended: int = 0  # these three are as in a Baseline
-    brief: int = 0
-    lists: int = 0
-    events: int = 0  # sent on all watches
-    sized: int = 0  # those whose size was counted. Older servers count one for all watches that share it.
-    event_bytes: int = 0
-
-    @property
-    def server(self) -> str:
-        return format_time(self.started, "milliseconds")
 
 
 class Whose(enum.Enum):
@@ -43,7 +24,7 @@ class Whose(enum.Enum):
 
 @dataclass(frozen=True)
 class Watcher:
-    """Who holds the watches that are open."""
+    """This says who holds the watches that are open."""
 
     whose: Whose = Whose.CLIENT
     why: Fact | None = None
@@ -52,14 +33,21 @@ class Watcher:
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
+    """This is what all the API servers had counted for one version at one time."""
+
     samples: Sequence[Sample]
     servers: int  # how many the cluster has
     time: float
     doubtful: int = 0  # those of them that may have ended
     lag: float = 0  # at most how far their clocks are behind `time`
     term: str = ""  # of the leading controller manager
+    revision: str = ""  # etcd's, from before the samples were taken
     disturbed: float = 0  # when the CRD or that leader last changed, which breaks watches
     watcher: Watcher = Watcher()
+
+    @property
+    def requests(self) -> int:
+        return sum(sample.requests for sample in self.samples)
 
     @property
     def watches(self) -> int:
@@ -71,7 +59,7 @@ class Reading:
 
     @property
     def spared(self) -> bool:
-        """Whether the open watches are, or may yet prove to be, the control plane's."""
+        """Tells whether the open watches are, or may yet prove to be, the control plane's."""
         return self.watcher.whose is not Whose.CLIENT
 
     @property
@@ -102,7 +90,7 @@ def _growth(baselines: Sequence[Baseline], reading: Reading) -> dict[str, Sample
 
 
 def _no_client_watched(baselines: Sequence[Baseline], reading: Reading) -> bool:
-    """Whether only the control plane's watches were open, at this reading and at the one before."""
+    """Tells whether only the control plane's watches were open, at this reading and at the one before."""
     known = max((baseline.discounted for baseline in baselines), default=0)
     was_open = sum(baseline.watches for baseline in baselines)
     if reading.spared:
@@ -128,9 +116,10 @@ def advance(baselines: Sequence[Baseline], reading: Reading) -> list[Baseline]:
     calm = reading.time > reading.last_disturbance + _RECONNECTING_SECONDS
     for sample in reading.samples:
         known, grown = latest.get(sample.server), growth.get(sample.server)
-        renewed, relisted = (grown.ended - grown.brief, grown.brief + grown.lists) if grown else (0, 0)
-        called = grown and grown.requests > renewed * renewing + relisted * relisting
-        if called or (sample.watches and not reading.spared):
+        renewals, lists = (grown.ended - grown.brief, grown.brief + grown.lists) if grown else (0, 0)
+        excused = (renewals if renewing else 0) + (lists if relisting else 0)
+        last_list = known.relisted if known else 0
+        if (grown and grown.requests > excused) or (sample.watches and not reading.spared):
             since, rose = reading.time, True
         elif known:
             since, rose = known.since, known.rose
@@ -147,7 +136,7 @@ def advance(baselines: Sequence[Baseline], reading: Reading) -> list[Baseline]:
             ended=sample.ended,
             brief=sample.brief,
             lists=sample.lists,
-            relisted=reading.time if relisted else known.relisted if known else 0,
+            relisted=reading.time if lists else last_list,
             outlasted=reading.last_disturbance if calm else 0,
             discounted=reading.watcher.discounted,
             leader=reading.term,
@@ -169,33 +158,24 @@ def quiet_at(baselines: Sequence[Baseline], reading: Reading, quiet: float) -> f
 def judge_traffic(
     baselines: Sequence[Baseline], reading: Reading, quiet: float, *, api_version: str
 ) -> Check:
-    """`baselines` must already include `reading`."""
+    """Gives the check's result from `baselines` that already include `reading`."""
     seen, whose, why = len(reading.samples), reading.watcher.whose, reading.watcher.why
     saw = Fact("traffic.saw", seen=seen, servers=max(seen, reading.servers))
-    rises = [item.since for item in baselines if item.rose and item.since + quiet >= reading.time]
+    check = functools.partial(Check, "Traffic")
     if reading.watches and not reading.spared:
-        result, fact = (
-            Result.FAILED,
-            Fact("traffic.watched", version=api_version, count=reading.watches, why=why, saw=saw),
-        )
-    elif rises:
-        result, fact = (
-            Result.FAILED,
-            Fact("traffic.called", version=api_version, quiet=quiet, last=max(rises), saw=saw),
-        )
-    elif seen < reading.servers - reading.doubtful:
-        result, fact = Result.UNREADABLE, Fact("traffic.servers-unseen", saw=saw)
-    elif whose is Whose.UNKNOWN:
-        result, fact = Result.UNREADABLE, Fact("traffic.unidentified", version=api_version, why=why)
-    elif whose is Whose.UNDECIDED:
-        result, fact = Result.WATCHING, Fact("traffic.listening", version=api_version)
-    elif seen < reading.servers:
-        result, fact = Result.WATCHING, Fact("traffic.servers-silent", saw=saw)
-    elif (end := quiet_at(baselines, reading, quiet)) > reading.time:
-        result, fact = Result.WATCHING, Fact("traffic.watching", version=api_version, until=end)
-    else:
-        result, fact = (
-            Result.PASSED,
-            Fact("traffic.quiet", version=api_version, quiet=quiet, why=why, saw=saw),
-        )
-    return Check("Traffic", result, fact)
+        watched = Fact("traffic.watched", version=api_version, count=reading.watches, why=why, saw=saw)
+        return check(Result.FAILED, watched)
+    if rises := [item.since for item in baselines if item.rose and item.since + quiet >= reading.time]:
+        called = Fact("traffic.called", version=api_version, quiet=quiet, last=max(rises), saw=saw)
+        return check(Result.FAILED, called)
+    if seen < reading.servers - reading.doubtful:
+        return check(Result.UNREADABLE, Fact("traffic.servers-unseen", saw=saw))
+    if whose is Whose.UNKNOWN:
+        return check(Result.UNREADABLE, Fact("traffic.unidentified", version=api_version, why=why))
+    if whose is Whose.UNDECIDED:
+        return check(Result.WATCHING, Fact("traffic.listening", version=api_version))
+    if seen < reading.servers:
+        return check(Result.WATCHING, Fact("traffic.servers-silent", saw=saw))
+    if (end := quiet_at(baselines, reading, quiet)) > reading.time:
+        return check(Result.WATCHING, Fact("traffic.watching", version=api_version, until=end))
+    return check(Result.PASSED, Fact("traffic.quiet", version=api_version, quiet=quiet, why=why, saw=saw))
