@@ -1,1 +1,1 @@
-"""Reads audit logs, to learn who calls which version."""
+"""This learns from audit logs who calls which version. `audit_log` reads them into a `call_log`."""

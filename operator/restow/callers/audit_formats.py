@@ -1,4 +1,4 @@
-"""One line of an audit log, as the API server or a cloud's export wrote it, read as Kubernetes' events."""
+"""This reads one line of an audit log as events, whether the API server or a cloud's export wrote it."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -24,7 +24,7 @@ class _Annotations(msgspec.Struct, gc=False):
 
 
 class Event(msgspec.Struct, rename="camel", gc=False):
-    """The little that is needed. The parser skips the rest, which is what makes it fast."""
+    """This is the little that is needed. The parser skips the rest, which is what makes it fast."""
 
     stage: str
     stage_timestamp: Annotated[datetime, msgspec.Meta(tz=True)]

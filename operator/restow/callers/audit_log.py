@@ -1,4 +1,4 @@
-"""Reads audit logs: files, gzipped files, folders of them, or standard input."""
+"""This reads audit logs: files, gzipped files, folders of them, or standard input."""
 
 import codecs
 import contextlib
@@ -21,7 +21,7 @@ _BUFFER = 1 << 20
 
 
 def read_audit_log(paths: Sequence[str], ignored: Sequence[str] = ()) -> CallLog:
-    """`ignored` are globs of the users whose calls hold nothing."""
+    """Counts the calls in all the logs. `ignored` are globs of the users whose calls hold nothing."""
     counter = CallCounter()
     try:
         unread = [name for name in _files(paths) if not _read_whole(name, counter)]

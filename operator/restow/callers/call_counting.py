@@ -1,4 +1,4 @@
-"""Adds up audit events, in any order, and in memory that does not grow with the log."""
+"""This adds up audit events, in any order, and in memory that does not grow with the log."""
 
 import re
 from collections import Counter, OrderedDict, defaultdict
@@ -102,7 +102,8 @@ class CallCounter:
 
     def _close(self, caller: Caller, timeout: float) -> None:
         """A server that dies logs no end. Only its timeout shows that such a watch is over."""
-        caller.watching += timeout >= self._last
+        if timeout >= self._last:
+            caller.watching += 1
 
     def finish(self) -> CallLog:
         while self._open:

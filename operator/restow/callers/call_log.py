@@ -1,4 +1,4 @@
-"""Who called which version of a resource, and what an audit log can prove about it."""
+"""This says who called which version of a resource, and what an audit log can prove about it."""
 
 import enum
 import re
@@ -64,17 +64,11 @@ class Caller:
         return self.program == "kube-controller-manager" and harmless
 
     def reads_like(self, other: "Caller") -> bool:
-        """Whether one program lists or watches two versions side by side. kubectl does what it is told."""
-        same = (self.user, self.client) == (other.user, other.client)
-        sweeps = (
-            self.verbs <= other.verbs & {"list", "watch"}
-            and self.program != "kubectl"
-            and self.user != OTHERS
-        )
-        still = other.watching >= self.watching and (
-            other.watching > 0 or other.last >= self.last - HOUR / 60
-        )
-        return same and sweeps and still
+        """Tells whether this program lists or watches two versions side by side, as a scanner does."""
+        if self.program == "kubectl" or self.user == OTHERS:  # kubectl does what it is told
+            return False
+        keeps_up = other.watching > 0 or other.last >= self.last - 60
+        return self.verbs <= other.verbs & {"list", "watch"} and other.watching >= self.watching and keeps_up
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,13 +85,12 @@ class CallLog:
     ignored: Sequence[str] = ()  # globs of users
 
     def roles(self, crd_name: str, version: str, successor: str = "") -> list[tuple[Role, Caller]]:
-        """`successor` is the version that stays. Without one, it is the most preferred in the log."""
+        """Gives each caller its role. `successor` stays served; by default it is the log's preferred one."""
         seen = self.callers.get(crd_name, {})
         successor = successor or ranked([*seen, version])[0]
-        stays = {(item.user, item.client): item for item in seen.get(successor, ()) if successor != version}
-        return [
-            (self._role(item, stays.get((item.user, item.client))), item) for item in seen.get(version, ())
-        ]
+        twins = {(item.user, item.client): item for item in seen.get(successor, ()) if successor != version}
+        callers = seen.get(version, ())
+        return [(self._role(item, twins.get((item.user, item.client))), item) for item in callers]
 
     def _role(self, caller: Caller, on_successor: Caller | None) -> Role:
         if caller.is_kubernetes:
@@ -138,18 +131,13 @@ class CallLog:
             ]
             fact = Fact("callers.called", version=api_version, callers=who)
             return Check("Traffic", Result.FAILED, fact, first_few(item.name for item in clients))
-        aside = {
-            role: [item.name for its, item in recent if its is role]
-            for role in (Role.DISCOVERY, Role.IGNORED)
-        }
-        apart = Fact("callers.set-aside", following=aside[Role.DISCOVERY], ignored=aside[Role.IGNORED])
+        following = [item.name for role, item in recent if role is Role.DISCOVERY]
+        ignored = [item.name for role, item in recent if role is Role.IGNORED]
+        apart = Fact("callers.set-aside", following=following, ignored=ignored)
         watches_known = open_watches is not None and open_watches <= sum(item.watching for _, item in recent)
         if doubt := self._doubt(crd_name, api_version, quiet, now, watches_known=watches_known):
-            return Check(
-                "Traffic",
-                Result.UNREADABLE,
-                Fact("callers.no-proof", version=api_version, doubt=doubt, apart=apart),
-            )
+            fact = Fact("callers.no-proof", version=api_version, doubt=doubt, apart=apart)
+            return Check("Traffic", Result.UNREADABLE, fact)
         fact = Fact("callers.quiet", version=api_version, quiet=quiet, until=self.last, apart=apart)
         return Check("Traffic", Result.PASSED, fact)
 
@@ -182,6 +170,5 @@ class CallLog:
         return [kind for kind, seen in shown if not seen]
 
     def _verbs(self, name: str) -> set[str]:
-        return {
-            verb for items in self.callers.get(name, {}).values() for item in items for verb in item.verbs
-        }
+        by_version = self.callers.get(name, {})
+        return {verb for callers in by_version.values() for caller in callers for verb in caller.verbs}

@@ -1,4 +1,4 @@
-"""The report of `restow callers`. With no cluster, only the log and the user can say which version is old."""
+"""This is the report of `restow callers`. With no cluster, only the log and the user say what is old."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -23,13 +23,14 @@ _ASIDE = {
 
 
 def callers_report(log: CallLog, names: Sequence[str], versions: Sequence[str], quiet: float) -> Report:
+    def old_in(name: str) -> Sequence[str]:
+        return versions or _old(log, name)
+
     if names:
         chosen = [name for pattern in names for name in _matches(log, pattern.lower())]
     else:
-        chosen = [
-            name for name in sorted(log.callers) if log.callers[name].keys() & (versions or _old(log, name))
-        ]
-    entries = [_entry(log, name, versions or _old(log, name), quiet) for name in dict.fromkeys(chosen)]
+        chosen = [name for name in sorted(log.callers) if log.callers[name].keys() & old_in(name)]
+    entries = [_entry(log, name, old_in(name), quiet) for name in dict.fromkeys(chosen)]
     coverage = {
         "first": format_time(log.first),
         "last": format_time(log.last),
@@ -49,8 +50,10 @@ def callers_report(log: CallLog, names: Sequence[str], versions: Sequence[str], 
 
 def _coverage(log: CallLog) -> str:
     text = "The log covers {0.first:time} to {0.last:time} ({1:duration}), with {0.events:#event}."
-    text += " It has a gap before {0.unbroken_since:time}." * (log.unbroken_since > log.first)
-    text += " restow passed over {0.damaged:#damaged line}." * bool(log.damaged)
+    if log.unbroken_since > log.first:
+        text += " It has a gap before {0.unbroken_since:time}."
+    if log.damaged:
+        text += " restow passed over {0.damaged:#damaged line}."
     return fill(text, log, log.last - log.first)
 
 
@@ -73,20 +76,16 @@ def _entry(log: CallLog, name: str, old: Sequence[str], quiet: float) -> Entry:
     checks = {version: log.testimony(name, version, quiet=quiet, successor=stays) for version in old}
     called = [version for version, check in checks.items() if check.result is Result.FAILED]
     doubts = [check.fact for check in checks.values() if check.fact and check.result is Result.UNREADABLE]
-    if not seen and not log.unread:
+    if log.unread and not old:
+        doubts = [Fact("callers.unread", files=log.unread)]
+    elif not log.unread and not seen:
         doubts = [Fact("callers.no-request", name=name)]
     elif not old:
-        doubts = [
-            Fact("callers.unread", files=log.unread)
-            if log.unread
-            else Fact("callers.one-version", versions=list(seen))
-        ]
+        doubts = [Fact("callers.one-version", versions=list(seen))]
     problems = [Notice(Reason.AUDIT_LOG_INCOMPLETE, doubt) for doubt in doubts]
     if called:
-        count = len(
-            {caller.name for version in called for role, caller in roles[version] if role is Role.CLIENT}
-        )
-        verdict, headline = "called", f"the log shows {plural(count, 'client')} of {' and '.join(called)}"
+        clients = {item.name for version in called for role, item in roles[version] if role is Role.CLIENT}
+        verdict, headline = "called", fill("the log shows {:#client} of {:and}", len(clients), called)
         problems.insert(0, Notice(Reason.VERSION_IN_USE, Fact("callers.they-break")))
     elif problems:
         verdict, headline = "unproven", "the log cannot show that no client calls an old version"
@@ -110,12 +109,11 @@ def _entry(log: CallLog, name: str, old: Sequence[str], quiet: float) -> Entry:
 
 def _lines(version: str, callers: Sequence[tuple[Role, Caller]]) -> list[str]:
     clients = sorted((item for item in callers if item[0] not in _OWN), key=lambda item: item[0] in _ASIDE)
-    lines = [
-        f"{version}: {caller.name}: {', '.join(sorted(caller.verbs))}; {plural(caller.count, 'call')}, "
-        f"the last at {format_time(caller.last)}{'; a watch is still open' * bool(caller.watching)}."
-        + _ASIDE.get(role, "")
-        for role, caller in clients[:_MOST_SHOWN]
-    ]
+    lines = []
+    for role, caller in clients[:_MOST_SHOWN]:
+        calls = fill("{:all}; {:#call}, the last at {:time}", sorted(caller.verbs), caller.count, caller.last)
+        watch = "; a watch is still open" if caller.watching else ""
+        lines.append(f"{version}: {caller.name}: {calls}{watch}.{_ASIDE.get(role, '')}")
     if len(clients) > _MOST_SHOWN:
         lines.append(f"{version}: {len(clients) - _MOST_SHOWN:,} more clients, which -o json lists.")
     own = {title: sum(item.count for its, item in callers if its is role) for role, title in _OWN.items()}

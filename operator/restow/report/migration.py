@@ -15,11 +15,12 @@ _PAUSED = (Reason.SUSPENDED, Reason.OPTED_OUT, *_WAITS)
 
 def columns(status: Status) -> dict[str, str]:
     day = format_time(status.retire_after)[:10] if status.retire_after else "-"
-    left_served = status.phase is Phase.COMPLETED and status.still_served
-    return {
-        "progress": f"{status.done}/{status.total}",
-        "retireAfter": "still-served" if left_served else _WAITS.get(status.reason, day),
-    } | ({"from": ",".join(status.sources)} if status.sources else {})
+    cells = {"progress": f"{status.done}/{status.total}", "retireAfter": _WAITS.get(status.reason, day)}
+    if status.phase is Phase.COMPLETED and status.still_served:
+        cells["retireAfter"] = "still-served"
+    if status.sources:
+        cells["from"] = ",".join(status.sources)
+    return cells
 
 
 def conditions(status: Status, earlier: list[Json], now: float, *, checking: bool = False) -> list[Json]:
@@ -27,18 +28,14 @@ def conditions(status: Status, earlier: list[Json], now: float, *, checking: boo
     own = status.reason, status.message
     migrated = bool(status.pruned_at) and status.reason != Reason.FOREIGN_PRUNE
     working = status.phase in (Phase.PENDING, Phase.MIGRATING) and status.reason not in _PAUSED
+    stalled = status.phase in (Phase.BLOCKED, Phase.SUPERSEDED)
+    pruned = Reason.PRUNED, f"Every object is stored in {status.target}."
     wanted = {
-        "Migrated": (
-            (True, Reason.PRUNED, f"Every object is stored in {status.target}.")
-            if migrated
-            else (False, *own)
-        ),
+        "Migrated": (True, *pruned) if migrated else (False, *own),
         "Retired": _retired(status, migrated),
         "Ready": (status.phase in (Phase.WAITING, Phase.COMPLETED), *own),
         "Reconciling": (working, status.reason, status.message if working else ""),
-        "Stalled": (
-            (True, *own) if status.phase in (Phase.BLOCKED, Phase.SUPERSEDED) else (False, status.reason, "")
-        ),
+        "Stalled": (stalled, status.reason, status.message if stalled else ""),
     }
     if status.checked_generation is not None or (checking and migrated):
         wanted["Checked"] = True, status.reason, "Nothing blocks the migration."

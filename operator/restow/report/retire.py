@@ -1,4 +1,4 @@
-"""The report of `restow retire`."""
+"""This is the report of `restow retire`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -23,12 +23,11 @@ _STATES = {
 def retire_report(by_crd: Mapping[str, Sequence[Retirement]], version: str | None, *, alone: bool) -> Report:
     """`alone` says that the user named exactly one CRD."""
     several = sum(map(len, by_crd.values())) > 1
-    entries = [
-        entry
-        for name, retirements in by_crd.items()
-        for entry in [_entry(item, brief=several) for item in retirements]
-        or [_nothing(name, version, asked=alone)]
-    ]
+    entries = []
+    for name, retirements in by_crd.items():
+        entries += [_entry(item, brief=several) for item in retirements]
+        if not retirements:
+            entries.append(_nothing(name, version, asked=alone))
     noun = "version" if len(entries) > len(by_crd) else "CRD"
     return Report(entries=entries, noun=noun, headline="" if entries else "Nothing to retire.")
 
@@ -71,7 +70,5 @@ def _hold(check: Check) -> Notice:
 def _nothing(name: str, version: str | None, *, asked: bool) -> Entry:
     """It is worth a warning only if that CRD alone was `asked` for."""
     headline = f"it does not list {version}" if version else "no version precedes its storage version"
-    warning = Notice(Reason.NOTHING_TO_RETIRE, Fact("retire.name-the-version"))
-    return Entry(
-        name=name, verdict="current", ok=True, headline=headline, warnings=[warning] * asked, quiet=True
-    )
+    warnings = [Notice(Reason.NOTHING_TO_RETIRE, Fact("retire.name-the-version"))] if asked else []
+    return Entry(name=name, verdict="current", ok=True, headline=headline, warnings=warnings, quiet=True)

@@ -67,7 +67,8 @@ class Retirement:
 
     @property
     def ok(self) -> bool:
-        return self.outcome.ok and not any(check.holds for check in self.checks)
+        held = any(check.holds for check in self.checks)
+        return self.outcome.ok and not held and not self.waits_for_an_event
 
     @property
     def about_to_go(self) -> bool:

@@ -1,4 +1,4 @@
-"""Words for what an audit log shows."""
+"""These are the words for what an audit log shows."""
 
 from collections.abc import Sequence
 
@@ -12,8 +12,8 @@ def _caller(name: str, last: float, watching: int) -> str:
 
 
 def _set_aside(following: Sequence[str], ignored: Sequence[str]) -> str:
-    reading = " Set aside, since each calls every version that is served in the same way: {0:list}."
-    return fill(reading * bool(following) + " Ignored: {1:list}." * bool(ignored), following, ignored)
+    text = " Set aside, since each calls every version that is served in the same way: {0:list}."
+    return fill((text if following else "") + (" Ignored: {1:list}." if ignored else ""), following, ignored)
 
 
 def _too_short(covered: float, needed: float, shorten: bool) -> str:

@@ -1,4 +1,4 @@
-"""Words for retiring a version, and for its checks other than Traffic."""
+"""These are the words for retiring a version, and for its checks other than Traffic."""
 
 from collections.abc import Sequence
 
@@ -12,10 +12,10 @@ _TERRAFORM = (
 )
 
 
-def _led(lead: str, why: Fact) -> tuple[str, ...]:
+def _held(name: str, why: Fact) -> tuple[str, ...]:
     """Keeps the fix apart from the cause, so that a fix which several CRDs share is said once."""
     cause, *fix = parts(why)
-    return f"{lead} {cause}", *fix
+    return f"{name}: {cause}", *fix
 
 
 def _cannot_run(name: str, error: Fact, denied: bool) -> tuple[str, str]:
@@ -24,19 +24,19 @@ def _cannot_run(name: str, error: Fact, denied: bool) -> tuple[str, str]:
 
 
 def _writing(version: str, managers: Sequence[Fact], annotation: str | None, advice: Fact) -> tuple[str, str]:
-    text = "These field managers write through {0}: {1:list}."
-    stale = " A client-side apply counts for as long as the annotation {2} names {0}." * bool(annotation)
-    terraform = any(item.particulars["name"] == "Terraform" for item in managers)
-    return fill(text + stale, version, managers, annotation), words(advice) + _TERRAFORM * terraform
+    cause, fix = fill("These field managers write through {}: {:list}.", version, managers), words(advice)
+    if annotation:
+        cause += f" A client-side apply counts for as long as the annotation {annotation} names {version}."
+    if any(item.particulars["name"] == "Terraform" for item in managers):
+        fix += _TERRAFORM
+    return cause, fix
 
 
 def _references(version: str, kinds: Sequence[Fact], managers: Sequence[str]) -> str:
-    return fill(
-        "Owner references name {0} in {1:list}" + ", set by {2:all}" * bool(managers) + ". Without {0}, the "
-        "garbage collector cannot find their owners, and may delete them early or never. Mend them.",
-        version,
-        kinds,
-        managers,
+    set_by = fill(", set by {:all}", managers) if managers else ""
+    return (
+        f"Owner references name {version} in {fill('{:list}', kinds)}{set_by}. Without {version}, the "
+        "garbage collector cannot find their owners, and may delete them early or never. Mend them."
     )
 
 
@@ -60,19 +60,7 @@ WORDS: Words = {
         "If one breaks, serve the version again.",
     ),
     "name-the-version": "To retire any other version, name it after the CRD.",
-    "held": lambda name, why: _led(f"{name}:", why),
-    "withdrawn": lambda version, removed, check, why: _led(
-        f"The release {'removes' if removed else 'unserves'} {version}. {check.name}:", why
-    ),
-    "repair-later": (
-        "{why} restow repair can do that only once {version} is not stored. So skip the check {name}, and "
-        "repair right after the upgrade."
-    ),
-    "stale-labels": (
-        "managedFields still name {version} for {managers:list}. Once the release removes it, server-side "
-        "apply fails on those objects.",
-        "Relabel them first.",
-    ),
+    "held": _held,
     "cannot-run": _cannot_run,
     "unread": (
         "{what:list} could not be read.",
@@ -85,14 +73,6 @@ WORDS: Words = {
     "move-writers": (
         "Change their manifests or code to {to}, and apply them again. If they are gone for good, skip the "
         "check Writers."
-    ),
-    "move-writers-first": (
-        "Change their manifests or code to {to}. If that comes with this upgrade, skip the check Writers."
-    ),
-    "move-writers-along": (
-        "No version is served both before and after this release, and the cluster does not serve {to} yet. "
-        "To break no apply, first upgrade to a release that serves both, then convert the manifests, and "
-        "then come to this one. Or change them together with this upgrade, and skip the check Writers."
     ),
     "no-writer": "No field manager writes through {version}.",
     "no-writer-since": "No field manager has written through {version} since restow relabelled its entries.",

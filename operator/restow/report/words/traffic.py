@@ -1,4 +1,4 @@
-"""Words for the check Traffic."""
+"""These are the words for the check Traffic."""
 
 from restow.model.facts import Fact
 from restow.report.wording import fill, words
@@ -10,14 +10,17 @@ _FIND = (
 )
 
 
+def _joined(*sentences: object) -> str:
+    return " ".join(words(item) for item in sentences if item)
+
+
 def _watched(version: str, count: int, why: Fact | None, saw: Fact) -> tuple[str, str]:
     subject = f"{count:,} watches are" if count > 1 else "A watch is"
-    return " ".join(filter(None, [f"{subject} open on {version}.", words(why), words(saw)])), _FIND
+    return _joined(f"{subject} open on {version}.", why, saw), _FIND
 
 
 def _quiet(version: str, quiet: float, why: Fact | None, saw: Fact) -> str:
-    lead = fill("No client called {0} in {1:duration}.", version, quiet)
-    return " ".join(filter(None, [lead, words(why), words(saw)]))
+    return _joined(fill("No client called {} in {:duration}.", version, quiet), why, saw)
 
 
 def _discounted(count: int, how: Fact) -> str:

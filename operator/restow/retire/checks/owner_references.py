@@ -14,10 +14,10 @@ from restow.kube.paging import objects
 from restow.model.checks import Check, Counts, Result, first_few
 from restow.model.crd import Crd
 from restow.model.facts import Fact
+from restow.model.ownership import manager_of
 from restow.model.resources import Resource
-from restow.model.values import Json, object_name
+from restow.model.values import Json, dig, object_name
 from restow.retire.old_versions import repair_command
-from restow.retire.references import references_of, setters
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,20 @@ class Child:
     @property
     def path(self) -> str:
         return self.resource.path(self.namespace, self.metadata["name"])
+
+
+def references_of(metadata: Json) -> list[Json]:
+    return metadata.get("ownerReferences") or []
+
+
+def setters(metadata: Json, references: list[Json]) -> set[str]:
+    """Returns the field managers that own these references."""
+    keys = {f'k:{{"uid":"{reference["uid"]}"}}' for reference in references}
+    return {
+        manager_of(entry)
+        for entry in metadata.get("managedFields") or ()
+        if keys.intersection(dig(entry, "fieldsV1", "f:metadata", "f:ownerReferences") or ())
+    }
 
 
 def resource_name(resource: Resource) -> str:
