@@ -8,11 +8,11 @@ import pytest
 from jsonschema import Draft4Validator
 
 from restow.authoring.roundtrip import samples
-from restow.authoring.roundtrip.converters import by_rules, strategy_none
 from restow.authoring.roundtrip.generating import Generator
-from restow.authoring.roundtrip.results import Results
+from restow.authoring.roundtrip.protocol import by_rules, strategy_none
 from restow.authoring.roundtrip.tester import Run
-from restow.authoring.roundtrip.trips import Tolerance, Traveller
+from restow.authoring.roundtrip.trips import Tolerance
+from restow.model.allowances import parse_allowances
 from restow.model.facts import quoted
 from restow.report.roundtrip import roundtrip_report
 from restow.report.wording import words
@@ -33,9 +33,13 @@ async def report_on(spoil=lambda response, sent: None, crd=TWINS, **tolerance):
         spoil(reply["response"], objects)
         return uid, reply
 
-    report = Results(name=crd.name, conversion=quoted("test"))
-    await Run(Traveller(crd, review, Tolerance(**tolerance)), report).with_generated(150, 0)
-    return roundtrip_report([report], 0).to_json()["crds"][0]
+    return roundtrip_report([await results_of(crd, review, 150, **tolerance)], 0).to_json()["crds"][0]
+
+
+async def results_of(crd, review, count, **tolerance):
+    run = Run(crd, quoted("test"), review, Tolerance(**tolerance))
+    await run.with_generated(count, 0)
+    return run.results
 
 
 def each_object(edit):
@@ -68,7 +72,7 @@ async def test_pruning_and_types_count_although_the_webhook_keeps_everything():
     crd = crd_of(v1alpha1=SPEC, v1=fields(size=STRING, tags=listed(STRING)))
 
     assert faults(await report_on(crd=crd)) == {("lost", "spec.note"), ("mistyped", "spec.size")}
-    assert not faults(await report_on(crd=crd, paths=[("spec", "note"), ("spec", "size")]))
+    assert not faults(await report_on(crd=crd, losses=parse_allowances("spec.note,spec.size")))
 
 
 async def test_a_result_that_the_other_version_refuses_is_unsafe_unless_it_is_accepted():
@@ -78,14 +82,13 @@ async def test_a_result_that_the_other_version_refuses_is_unsafe_unless_it_is_ac
 
     assert (finding["kind"], finding["path"], finding["rule"]) == ("invalid", "spec.size", "minimum")
     assert (finding["from"], finding["via"], finding["became"] < 0) == ("v1alpha1", "v1", True)
-    assert (await report_on(crd=crd, invalid=[("spec", "size")]))["verdict"] == "safe"
+    assert (await report_on(crd=crd, invalid=parse_allowances("spec.size")))["verdict"] == "safe"
 
 
 async def test_under_strategy_none_a_stricter_schema_only_warns():
     crd = crd_of(v1alpha1=SPEC, v1=SPEC | {"required": ["size"]})
-    results = Results(name=crd.name, conversion=quoted("strategy None"))
 
-    await Run(Traveller(crd, strategy_none, Tolerance()), results, converts=False).with_generated(50, 0)
+    results = await results_of(crd, strategy_none, 50)
 
     assert results.verdict == "safe"
     assert [(warning.reason, warning.paths) for warning in results.warnings] == [
@@ -94,8 +97,7 @@ async def test_under_strategy_none_a_stricter_schema_only_warns():
 
 
 async def by_these_rules(conversion):
-    results = Results(name=conversion.crd.name, conversion=quoted("rules"))
-    await Run(Traveller(conversion.crd, by_rules(conversion), Tolerance()), results).with_generated(100, 0)
+    results = await results_of(conversion.crd, by_rules(conversion), 100)
     return roundtrip_report([results], 0).entries[0]
 
 

@@ -57,24 +57,30 @@ def command(
 
     It tests the CRD's own webhook, or strategy None, unless --rules, --annotated or --url names another.
     """
-    from restow.authoring.roundtrip.plan import Plan
+    from restow.authoring.roundtrip.tester import Plan
+    from restow.authoring.roundtrip.trips import Tolerance
     from restow.cli.printing import finish
     from restow.cli.rule_files import read_rules
     from restow.cli.runner import run
     from restow.files.reading import read_crds
+    from restow.kube.crds import read_crd, resolve_names
     from restow.report.roundtrip import roundtrip_report
 
     if not name and not paths:
         raise click.UsageError("Name a CRD of the cluster, or give files with -f.")
     if settings["url"] and (rule_paths or settings["annotated"]):
         raise click.UsageError("Test one conversion at a time: --url, or rules.")
-    plan = Plan(rules=read_rules(rule_paths), **settings)
+    tolerance = Tolerance(
+        *map(settings.pop, ("allowances", "allow_invalid", "ignore_empty", "allow_refusals"))
+    )
+    plan = Plan(rules=read_rules(rule_paths), tolerance=tolerance, **settings)
     crds = _named(read_crds(paths), name) if paths else []
     if crds and not plan.live:
-        finish(roundtrip_report(run_loop(plan.offline(crds)), plan.seed), output)
+        finish(roundtrip_report(run_loop(plan.test(crds)), plan.seed), output)
 
     async def on_cluster(job: Job) -> Report:
-        return roundtrip_report(await plan.on_cluster(job, name, crds), None if plan.live else plan.seed)
+        chosen = crds or [await read_crd(job.api, full) for full in await resolve_names(job.api, [str(name)])]
+        return roundtrip_report(await plan.test(chosen, job), None if plan.live else plan.seed)
 
     run(cluster, on_cluster, writes=False, output=output)
 

@@ -1,18 +1,12 @@
 """restow webhook"""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from restow.cli.common import Cluster, cluster_options
 from restow.cli.logs import configure_logging, log_format_option
 from restow.model.facts import BadInput, Fact
-
-if TYPE_CHECKING:
-    from restow.kube.client import Api
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -52,34 +46,18 @@ def command(
     import uvloop
 
     from restow.authoring.webhook.catalog import Catalog
-    from restow.authoring.webhook.following import follow_crds, wanted_crds
-    from restow.authoring.webhook.server import Listener, serve
+    from restow.authoring.webhook.server import Server
     from restow.authoring.webhook.tls import Certificate
     from restow.cli.rule_files import read_rules
     from restow.files.reading import read_crds
-    from restow.kube.tasks import task_group
     from restow.report.wording import words
 
     configure_logging(log_format)
     catalog = Catalog(read_rules(rule_paths))
-    if crd_paths:
-        catalog.start(read_crds(crd_paths), crd_paths)
-        if not catalog.conversions:
-            raise BadInput(Fact("authoring.no-rules"))
-    certificate = Certificate(tls_cert, tls_key, words)
-    listener = Listener(
-        host=host, port=port, certificate=certificate, most_bytes=max_review_mib << 20, say=words
-    )
-
-    async def beside_the_cluster(api: Api) -> None:
-        crds, revision = await wanted_crds(api, catalog)
-        catalog.start(crds)
-        async with task_group() as tasks:
-            following = tasks.create_task(follow_crds(api, catalog, revision, words))
-            await serve(catalog, listener)
-            following.cancel()
-
-    if crd_paths:
-        uvloop.run(serve(catalog, listener))
-    else:
-        cluster.run(beside_the_cluster)
+    server = Server(catalog, Certificate(tls_cert, tls_key), host, port, max_review_mib << 20, words)
+    if not crd_paths:
+        return cluster.run(server.serve_beside)
+    catalog.start(read_crds(crd_paths), crd_paths)
+    if not catalog.conversions:
+        raise BadInput(Fact("authoring.no-rules"))
+    return uvloop.run(server.serve())

@@ -1,4 +1,4 @@
-"""A round-trip test's results, as a report."""
+"""Makes a report of a round-trip test's results."""
 
 import shlex
 import textwrap
@@ -16,7 +16,8 @@ from restow.report.report import Entry, Report
 from restow.report.wording import words
 
 _MOST_EXAMPLES = 10  # in text, for each CRD
-_FIRST_LINE = 79  # a message of several lines is printed as it is, after its reason
+# A message of several lines is printed as it is, after its reason.
+_WRAPPER = textwrap.TextWrapper(79, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
 _HEADLINES = {
     "safe": "nothing was lost",
     "unsafe": "the conversion is not safe",
@@ -32,7 +33,7 @@ _REASONS = {
 
 
 def roundtrip_report(results: list[Results], seed: int | None) -> Report:
-    """`seed` is None for live objects."""
+    """Returns the report. `seed` is None for live objects."""
     return Report(entries=[_entry(each, seed) for each in results], data={"seed": seed})
 
 
@@ -74,22 +75,22 @@ def _finding_json(finding: Finding) -> Json:
         "from": finding.source,
         "via": finding.via,
     }
-    found |= {"count": finding.count} | ({"rule": finding.rule} if finding.rule else {})
+    place, rule = trip.faults[kind, finding.path] if trip else ((), finding.rule)
+    found |= {"count": finding.count} | ({"rule": rule} if rule else {})
     if trip is None:
         return found | {"objects": finding.names}
     metadata = {key: value for key, value in trip.sent["metadata"].items() if key != "uid"}
     found["example"] = trip.sent | {"metadata": metadata}
     if kind == "refused":
         return found | {"message": words(trip.refusal)}
-    place = trip.faults[kind, finding.path]
-    found |= {"at": format_path(place)} | ({"rule": trip.broken[place]} if kind == "invalid" else {})
-    if kind == "lost" or found.get("rule") == "required":
-        return found
-    return found | {"became": dig(trip.returned if kind == "changed" else trip.stored, *place)}
+    found["at"] = format_path(place)
+    if kind != "lost" and rule != "required":
+        found["became"] = dig(trip.returned if kind == "changed" else trip.stored, *place)
+    return found
 
 
 def _seldom_invalid(data: Json) -> list[str]:
-    """Leaves out a field that has no rule at all: to accept that is to accept converting nothing."""
+    """Returns the invalid paths, less fields with no rule: to accept those is to convert nothing."""
     unruled = {(kept["from"], kept["path"]) for kept in data["onlyInAnnotation"] if kept["always"]}
     invalid = {
         (finding["via"], finding["path"]) for finding in data["findings"] if finding["kind"] == "invalid"
@@ -98,29 +99,23 @@ def _seldom_invalid(data: Json) -> list[str]:
 
 
 def _tried(version: str, tried: Json, seed: int | None) -> str:
-    reach = (
-        f", reaching {tried['fieldsReached']:,} of {tried['fields']:,} fields" if "fields" in tried else ""
-    )
-    return f"{version}: {tried['objects']:,} {'live' if seed is None else 'generated'} objects{reach}"
+    text = f"{version}: {tried['objects']:,} {'live' if seed is None else 'generated'} objects"
+    if "fields" in tried:
+        text += f", reaching {tried['fieldsReached']:,} of {tried['fields']:,} fields"
+    return text
 
 
 def _notice(finding: Json, *, with_example: bool) -> Notice:
-    route = [finding["from"], finding["via"], *([] if finding["kind"] == "invalid" else [finding["from"]])]
-    what = f"{finding['kind']} {finding['path']}".strip() + (
-        f" ({finding['rule']})" if "rule" in finding else ""
-    )
-    message = f"{what}: {' -> '.join(route)}, in {plural(finding['count'], 'object')}"
+    kind, path = finding["kind"], finding["path"]
+    what = f"{kind} {path}".strip() + (f" ({finding['rule']})" if "rule" in finding else "")
+    route = f"{finding['from']} -> {finding['via']}" + ("" if kind == "invalid" else f" -> {finding['from']}")
+    message = f"{what}: {route}, in {plural(finding['count'], 'object')}"
     if "objects" in finding:
         message += f", such as {', '.join(finding['objects'])}"
     elif with_example:
         example = yaml.safe_dump(decode(encode(finding["example"])), sort_keys=False)
-        message = textwrap.fill(
-            message, _FIRST_LINE, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
-        )
-        message += "\n" + textwrap.indent(f"{example}# {_outcome(finding)}", "    ")
-    return Notice(
-        _REASONS[finding["kind"]], quoted(message), paths=(finding["path"],) if finding["path"] else ()
-    )
+        message = f"{_WRAPPER.fill(message)}\n" + textwrap.indent(f"{example}# {_outcome(finding)}", "    ")
+    return Notice(_REASONS[kind], quoted(message), paths=(path,) if path else ())
 
 
 def _outcome(finding: Json) -> str:

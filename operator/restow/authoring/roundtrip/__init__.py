@@ -1,1 +1,1 @@
-"""`restow roundtrip`: testing a conversion. `plan` chooses what to test, and `tester` runs the test."""
+"""`restow roundtrip` tests a conversion. `tester` tells the story."""

@@ -1,4 +1,4 @@
-"""Seeded objects that a version's schema allows.
+"""Generates seeded objects that a version's schema allows.
 
 A large schema has thousands of fields, and chance alone would miss the deep ones. So each object
 takes a quota of the fields that have not had their turn, and the sweep starts again when all have.
@@ -11,14 +11,15 @@ from random import Random
 from typing import Any
 
 from restow.authoring.roundtrip import samples
-from restow.authoring.roundtrip.fields import children_of, fields_of
-from restow.authoring.roundtrip.samples import Unsatisfied
 from restow.model.crd import Crd
+from restow.model.paths import Path
 from restow.model.schema.tree import ANYTHING, RESOURCE_KEYS, UNSPECIFIED, Schema, with_defaults
-from restow.model.schema.validation import meets_logic
+from restow.model.schema.validation import meets_logic, violations
 from restow.model.values import Json, dig, encode
+from restow.rules.places import children
 
 _TRIES = 30
+_SCALAR_TRIES = 60
 _SWEEPS = 8  # at least, so that each field is seen with several values
 _MAP_KEYS = ("a", "b", "app", "tier", "example.com/key", "Key_2", "0")
 _REPLICAS = {"minimum": 0, "maximum": (1 << 31) - 1}  # what the scale subresource adds to the schema
@@ -26,6 +27,10 @@ _USUAL_VALUES = 30
 _SHORT_LISTS = (0, 1, 1, 2, 2, 3)
 _LONG_LISTS = (4, 5, 6, 9, 12, 17, 33, 70, 130)
 _MOST_VALUES = 200_000  # in one object: nested minItems multiply
+
+
+class Unsatisfied(Exception):
+    """No value was found that the schema allows."""
 
 
 class Generator:
@@ -65,16 +70,9 @@ class Generator:
                 if index >= _TRIES and self._schema not in self.reached:
                     return
                 continue
-            if not self.reached > self.fields:
-                self._note_reached(body, self._schema)
+            self.reached.update(node for _, _, node in values_in(body, self._schema))
             head = {"apiVersion": self._crd.api_version(self._version), "kind": self._crd.kind}
             yield head | {"metadata": self._metadata(index)} | body
-
-    def _note_reached(self, value: Any, schema: Schema) -> None:
-        self.reached.add(schema)
-        if type(value) is dict or type(value) is list:
-            for step, item in value.items() if type(value) is dict else enumerate(value):
-                self._note_reached(item, schema.child(step) or ANYTHING)
 
     def _metadata(self, index: int) -> Json:
         metadata: Json = {
@@ -101,18 +99,15 @@ class Generator:
         try:
             if schema.raw.get("nullable") and "enum" not in schema.raw and self._random.random() < 0.15:
                 return None
-            for _ in range(_TRIES):
+            for _ in range(_SCALAR_TRIES if schema.scalar else _TRIES):
                 value = self._attempt(schema, self._rules(schema.raw))
-                if meets_logic(with_defaults(value, schema) if schema.has_defaults else value, schema):
+                if _is_allowed(value, schema):
                     return value
             raise Unsatisfied
         finally:
-            self._end_turn(schema)
-
-    def _end_turn(self, schema: Schema) -> None:
-        if schema in self._waiting and self._waiting.isdisjoint(children_of(schema)):
-            self._waiting.remove(schema)
-            self._quota -= 1
+            if schema in self._waiting and self._waiting.isdisjoint(_children_of(schema)):
+                self._waiting.remove(schema)  # it has had its turn
+                self._quota -= 1
 
     def _is_due(self, schema: Schema) -> bool:
         return self._quota > 0 and schema in self._waiting
@@ -192,7 +187,10 @@ class Generator:
         least, most = rules.get("minItems", 0), rules.get("maxItems", _MOST_VALUES)
         due = self._is_due(schema.items)
         wanted = random.choice(_LONG_LISTS if random.random() < (0.15 if due else 0.02) else _SHORT_LISTS)
-        wanted = max(wanted, due) if due or self._budget > 0 else min(wanted, 1)
+        if due:
+            wanted = max(wanted, 1)
+        elif self._budget <= 0:
+            wanted = min(wanted, 1)
         keys = rules.get("x-kubernetes-list-map-keys") or []
         distinct = bool(keys) or rules.get("x-kubernetes-list-type") == "set"
         items: dict[Any, Any] = {}
@@ -207,3 +205,33 @@ class Generator:
         if len(items) < least:
             raise Unsatisfied
         return list(items.values())
+
+
+def _is_allowed(value: Any, schema: Schema) -> bool:
+    """Checks a scalar in full. A mapping or a list was made to its rules, of parts that have been checked."""
+    if type(value) in (dict, list):
+        return meets_logic(with_defaults(value, schema), schema)
+    return not any(violations(value, ANYTHING, schema))
+
+
+def fields_of(schema: Schema) -> Iterator[Schema]:
+    """Yields every node below this one that a generated object can give a value."""
+    for child in _children_of(schema):
+        yield child
+        yield from fields_of(child)
+
+
+def _children_of(schema: Schema) -> list[Schema]:
+    named = [child for key, child in schema.properties.items() if not (schema.embedded and key == "metadata")]
+    return [
+        child
+        for child in (*named, schema.items, schema.others)
+        if child and child not in (ANYTHING, UNSPECIFIED)
+    ]
+
+
+def values_in(value: Any, schema: Schema, path: Path = ()) -> Iterator[tuple[Path, Any, Schema]]:
+    """Yields a value and all that it holds, each with its path and its node of the schema."""
+    yield path, value, schema
+    for step, item in children(value):
+        yield from values_in(item, schema.child(step) or ANYTHING, (*path, step))

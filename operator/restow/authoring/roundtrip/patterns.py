@@ -1,4 +1,4 @@
-"""Random text that matches a schema's pattern."""
+"""Makes random text that matches a schema's pattern."""
 
 import functools
 import importlib
@@ -46,7 +46,7 @@ def _in_python(pattern: str) -> str:
 
 
 def sample(tree: Any, random: Random, stretch: int) -> str:
-    """Repeats run up to `stretch` past their least. Anchors are ignored, so check the result."""
+    """Returns text in which repeats run up to `stretch` past their least. It ignores anchors."""
     text = ""
     for operation, argument in tree:
         match operation.name:

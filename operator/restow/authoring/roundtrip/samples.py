@@ -1,77 +1,55 @@
-"""Random scalars that a schema allows, with a taste for those that conversions get wrong."""
+"""Proposes random scalars for a schema, with a taste for those that conversions get wrong.
 
-import base64
+A proposal aims at the schema's rules, and may miss. The generator checks it, and asks again.
+"""
+
 import math
-import uuid
-from collections.abc import Callable
 from random import Random
 from typing import Any
 
 from restow.authoring.roundtrip.patterns import read_pattern, sample
 from restow.model.schema.tree import Schema
-from restow.model.schema.validation import matches
 from restow.model.values import Json
 from restow.rules.scalars import integer_limit
 
-_TRIES = 40
 _WORDS = ("alpha", "web", "db", "main", "x", "Blue", "cache-1", "example.com")
 _AWKWARD = (
     *("", " ", " padded ", "0", "007", "-1", "+5", "1.50", "1e3", "9223372036854775808", "true", "null"),
     *("::1", "a:", "a,b", "two\nlines", 'say "hi"', "back\\slash", "<&>", "Ünïcödé", "日本語", "🙂", "100Mi"),
 )
 _SEPARATORS = ":::/,.-=@ "
-_FORMATS: dict[str, Callable[[Random], str]] = {
-    "date": lambda random: (
-        f"20{random.randint(10, 40)}-{random.randint(1, 12):02}-{random.randint(1, 28):02}"
-    ),
-    "datetime": lambda random: f"{_FORMATS['date'](random)}T{random.randint(0, 23):02}:30:00Z",
-    "duration": lambda random: random.choice(("30s", "1m30s", "2h0m0s")),
-    "byte": lambda random: base64.b64encode(random.randbytes(random.randint(1, 9))).decode(),
-    "ipv4": lambda random: f"192.0.2.{random.randint(1, 254)}",
-    "ipv6": lambda random: f"2001:db8::{random.randint(1, 0xFFFF):x}",
-    "cidr": lambda random: f"192.0.2.0/{random.randint(24, 32)}",
-    "mac": lambda random: f"02:{random.randbytes(5).hex(':')}",
-    "hostname": lambda random: f"host{random.randint(0, 99)}.example.com",
-    "email": lambda random: f"user{random.randint(0, 99)}@example.com",
-    "uri": lambda random: f"https://example.com/{random.randint(0, 99)}",
-    "bsonobjectid": lambda random: random.randbytes(12).hex(),
-    "hexcolor": lambda random: f"#{random.randbytes(3).hex()}",
-    "rgbcolor": lambda random: f"rgb({random.randint(0, 255)},0,0)",
-    "ssn": lambda random: f"000-00-{random.randint(1000, 9999)}",
-    "creditcard": lambda _: "4111111111111111",
-    "isbn13": lambda _: "9780000000002",
-    **dict.fromkeys(("isbn", "isbn10"), lambda _: "0000000000"),
-    **dict.fromkeys(("k8sshortname", "k8slongname"), lambda random: f"name-{random.randint(0, 99)}"),
-    **dict.fromkeys(("uuid", "uuid4"), lambda random: _uuid(random, 4)),
-    "uuid3": lambda random: _uuid(random, 3),
-    "uuid5": lambda random: _uuid(random, 5),
+# Text of each format that the API server checks, with a number from 10 to 59 in place of {}.
+_FORMATS = {
+    "date": "20{}-03-14",
+    "datetime": "20{}-03-14T09:30:00Z",
+    "duration": "{}m30s",
+    "byte": "dGV4{}Ag",
+    "ipv4": "192.0.2.{}",
+    "ipv6": "2001:db8::{}",
+    "cidr": "10.{}.0.0/16",
+    "mac": "02:00:00:00:00:{}",
+    "hostname": "host{}.example.com",
+    "email": "user{}@example.com",
+    "uri": "https://example.com/{}",
+    "bsonobjectid": "507f1f77bcf86cd7994390{}",
+    "hexcolor": "#00ff{}",
+    "rgbcolor": "rgb({},0,0)",
+    "ssn": "000-00-00{}",
+    "creditcard": "4111111111111111",
+    "isbn13": "9780000000002",
+    **dict.fromkeys(("isbn", "isbn10"), "0000000000"),
+    **dict.fromkeys(("k8sshortname", "k8slongname"), "name-{}"),
+    **{f"uuid{version}": f"000000{{}}-0000-{version or 4}000-8000-000000000000" for version in ("", 3, 4, 5)},
 }
 
 
-class Unsatisfied(Exception):
-    """No value was found that the schema allows."""
-
-
-def _uuid(random: Random, version: int) -> str:
-    return str(uuid.UUID(bytes=random.randbytes(16), version=version))
-
-
 def text(rules: Json, random: Random) -> str:
-    least, most = rules.get("minLength", 0), rules.get("maxLength", math.inf)
-    formatted = _FORMATS.get(rules.get("format", "").replace("-", ""))
-    pattern = read_pattern(rules["pattern"]) if "pattern" in rules else None
-    if "pattern" in rules and pattern is None:
-        raise Unsatisfied
-    for attempt in range(_TRIES):
-        if formatted:
-            found = formatted(random)
-        elif pattern is not None:
-            found = sample(pattern, random, random.choice((1, 3, 6, least + attempt)))
-        else:
-            found = _free_text(random).ljust(min(least, 1 << 20), "a")[: rules.get("maxLength")]
-        if least <= len(found) <= most and (pattern is None or matches(rules["pattern"], found)):
-            return found
-    raise Unsatisfied
+    least = rules.get("minLength", 0)
+    if template := _FORMATS.get(rules.get("format", "").replace("-", "")):
+        return template.format(random.randint(10, 59))
+    if "pattern" in rules and (tree := read_pattern(rules["pattern"])) is not None:
+        return sample(tree, random, stretch=random.choice((1, 3, 6, least + random.randint(0, 12))))
+    return _free_text(random).ljust(min(least, 1 << 20), "a")[: rules.get("maxLength")]
 
 
 def _free_text(random: Random) -> str:
@@ -89,22 +67,17 @@ def _free_text(random: Random) -> str:
 def number(schema: Schema, rules: Json, random: Random) -> Any:
     limit = integer_limit(schema) if schema.type != "number" else 1 << 53
     low, high = max(rules.get("minimum", -limit), -limit), min(rules.get("maximum", limit - 1), limit - 1)
-    step = rules.get("multipleOf")
-    for _ in range(_TRIES):
-        edge = random.choice((0, 1, -1, low, high, math.floor(low) + 1, math.ceil(high) - 1))
-        between = random.randint(math.floor(low), max(math.floor(low), math.ceil(high)))
-        found = random.choice((edge, between, random.randint(0, 10), random.randint(0, 9999)))
-        if step:
-            found = found // step * step
-        elif schema.type == "number" and random.random() < 0.5:
-            found = random.choice((found + 0.5, found / 10, low + (high - low) * random.random()))
-        found = int(found) if found == int(found) else found  # as the API server prints it
-        excluded = (rules.get("exclusiveMinimum") and found == low) or (
-            rules.get("exclusiveMaximum") and found == high
-        )
-        if low <= found <= high and not excluded and (schema.type == "number" or type(found) is int):
-            return found
-    raise Unsatisfied
+    edge = random.choice((0, 1, -1, low, high, math.floor(low) + 1, math.ceil(high) - 1))
+    between = random.randint(math.floor(low), max(math.floor(low), math.ceil(high)))
+    found = random.choice((edge, between, random.randint(0, 10), random.randint(0, 9999)))
+    if step := rules.get("multipleOf"):
+        found = found // step * step
+    elif schema.type == "number" and random.random() < 0.5:
+        found = random.choice((found + 0.5, found / 10, low + (high - low) * random.random()))
+    found = min(max(found, low), high)
+    return (
+        int(found) if found == int(found) or schema.type != "number" else found
+    )  # the server prints 1.0 as 1
 
 
 def anything(random: Random, depth: int = 2) -> Any:

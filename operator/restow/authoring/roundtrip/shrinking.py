@@ -1,59 +1,56 @@
-"""Cutting an object down to what shows a fault, while its schema still allows it."""
+"""Cuts an object down to what shows a fault, while its schema still allows it."""
 
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 from restow.model.paths import Path
-from restow.model.schema.tree import ANYTHING, RESOURCE_KEYS, Schema
-from restow.model.schema.validation import meets_logic
+from restow.model.schema.tree import ANYTHING, RESOURCE_KEYS, Schema, with_defaults
+from restow.model.schema.validation import violations
 from restow.model.values import Json, dig
+from restow.rules.places import Draft, children
 
 _MOST_TRIES = 400
-_IDENTITY = ("name", "namespace", "uid")
 _PLAINEST: dict[type, tuple[Any, ...]] = {str: ("a",), int: (1,), float: (1, 0.5)}
-_LIMITS = {"enum", "pattern", "format", "minLength", "maxLength", "minimum", "maximum", "multipleOf"}
 
 
-async def shrink(obj: Json, schema: Schema, fails: Callable[[Json], Awaitable[bool]]) -> Json:
-    """Works from the top down, so that most of a large object goes in the first few tries."""
+async def shrink(obj: Json, schema: Schema, fails: Callable[[Json], Awaitable[bool]]) -> None:
+    """Offers `fails` ever smaller objects. From the top down, most of a large one goes in a few tries."""
     tries = 0
     pending: list[Path] = [()]
     while pending:
         path = pending.pop()
-        improved = True
-        while improved:
-            improved = False
-            for smaller in _smaller(dig(obj, *path), path, schema):
-                candidate = _replaced(obj, path, smaller)
-                if not _allowed_along(candidate, path, schema):
-                    continue
-                if (tries := tries + 1) > _MOST_TRIES:
-                    return obj
-                if await fails(candidate):
-                    obj, improved = candidate, True
-                    break
-        value = dig(obj, *path)
-        if isinstance(value, dict | list) and path[-1:] != ("metadata",):
-            steps = value if isinstance(value, dict) else range(len(value))
-            pending += [(*path, step) for step in steps if step not in ("apiVersion", "kind")]
-    return obj
+        for smaller in _smaller(dig(obj, *path), path, schema.at(path) or ANYTHING):
+            draft = Draft({"root": obj})
+            draft.put(("root", *path), smaller)
+            complete = with_defaults(draft.value["root"], schema)  # as the API server would have it
+            if any(violations(complete, ANYTHING, schema)):
+                continue
+            if (tries := tries + 1) > _MOST_TRIES:
+                return
+            if await fails(complete):
+                obj = draft.value["root"]
+                pending.append(path)
+                break
+        else:
+            if path[-1:] != ("metadata",):
+                steps = [step for step, _ in children(dig(obj, *path)) if step not in ("apiVersion", "kind")]
+                pending += [(*path, step) for step in steps]
 
 
-def _smaller(value: Any, path: Path, root: Schema) -> Iterator[Any]:
-    schema = root.at(path) or ANYTHING
+def _smaller(value: Any, path: Path, schema: Schema) -> Iterator[Any]:
     if isinstance(value, dict):
-        needed = {*schema.raw.get("required", ()), *(RESOURCE_KEYS if schema.embedded or not path else ())}
-        needed.update(_IDENTITY if path[-1:] == ("metadata",) else ())
+        needed = set(schema.raw.get("required", ()))
+        if schema.embedded or not path:
+            needed.update(RESOURCE_KEYS)
+        if path[-1:] == ("metadata",):
+            needed.update(("name", "namespace", "uid"))
         for gone in _runs([key for key in value if key not in needed]):
-            if len(value) - len(gone) >= schema.raw.get("minProperties", 0):
-                yield {key: item for key, item in value.items() if key not in gone}
+            yield {key: item for key, item in value.items() if key not in gone}
     elif isinstance(value, list):
         for gone in _runs(list(range(len(value)))):
-            if len(value) - len(gone) >= schema.raw.get("minItems", 0):
-                yield [item for index, item in enumerate(value) if index not in gone]
-    elif _LIMITS.isdisjoint(schema.raw) and not _must_be_distinct(path, root):
-        plainest = _PLAINEST.get(type(value), ())
-        yield from () if value in plainest else plainest
+            yield [item for index, item in enumerate(value) if index not in gone]
+    elif "format" not in schema.raw and value not in (plainest := _PLAINEST.get(type(value), ())):
+        yield from plainest
 
 
 def _runs(steps: list[Any]) -> Iterator[set[Any]]:
@@ -62,21 +59,3 @@ def _runs(steps: list[Any]) -> Iterator[set[Any]]:
     while size:
         yield from ({*steps[start : start + size]} for start in range(0, len(steps), size))
         size = (size + 1) // 2 if size > 1 else 0
-
-
-def _must_be_distinct(path: Path, root: Schema) -> bool:
-    lists = [root.at(path[:-depth]) or ANYTHING for depth in (1, 2)]
-    return any(schema.raw.get("x-kubernetes-list-type") in ("set", "map") for schema in lists)
-
-
-def _replaced(value: Any, path: Path, new: Any) -> Any:
-    if not path:
-        return new
-    copy = value.copy()
-    copy[path[0]] = _replaced(value[path[0]], path[1:], new)
-    return copy
-
-
-def _allowed_along(obj: Json, path: Path, root: Schema) -> bool:
-    prefixes = (path[:depth] for depth in range(len(path) + 1))
-    return all(meets_logic(dig(obj, *prefix), root.at(prefix) or ANYTHING) for prefix in prefixes)

@@ -1,14 +1,16 @@
-"""Taking objects to another version and back, as the API server would when it stores and reads them."""
+"""Takes objects to another version and back, as the API server would when it stores and reads them."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from restow.authoring.roundtrip.protocol import Refusal, Review, converted_objects
+from restow.authoring.roundtrip.generating import values_in
+from restow.authoring.roundtrip.protocol import Review, converted_objects
+from restow.kube.conversion_webhook import WebhookRefused
+from restow.model.allowances import Allowance, allowed_for
 from restow.model.crd import Crd
 from restow.model.facts import Fact
 from restow.model.paths import Path, Step, Wildcard, allowed
-from restow.model.schema.tree import ANYTHING, UNSPECIFIED, Schema, as_stored, mistyped, prune
+from restow.model.schema.tree import ANYTHING, Schema, as_stored, mistyped, prune
 from restow.model.schema.validation import violations
 from restow.model.values import Json, differences, dig
 from restow.rules.kept.annotation import KEPT_PREFIX
@@ -17,117 +19,124 @@ from restow.rules.kept.record import kept_paths
 Kind = Literal["lost", "changed", "mistyped", "invalid", "refused"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Tolerance:
-    paths: Sequence[Path] = ()
-    invalid: Sequence[Path] = ()
+    """These are the faults that the user accepts."""
+
+    losses: tuple[Allowance, ...] = ()
+    invalid: tuple[Allowance, ...] = ()
     empty: bool = False
     refusals: bool = False
 
 
+class Fault(NamedTuple):
+    place: Path
+    rule: str  # the schema's keyword that an invalid value breaks
+
+
 @dataclass
 class Trip:
+    """This is what became of one object. Its paths are general: they name no list item and no map key."""
+
     sent: Json
-    stored: Json | None = None  # in the other version
-    returned: Json | None = None
+    source: str
+    via: str
+    stored: Json = field(default_factory=dict)  # in the other version
+    returned: Json = field(default_factory=dict)
     refusal: Fact | None = None
-    # Each fault by its general path, with one place at which it happened.
-    faults: dict[tuple[Kind, Path], Path] = field(default_factory=dict)
+    faults: dict[tuple[Kind, Path], Fault] = field(default_factory=dict)  # the first of each
     added: set[Path] = field(default_factory=set)  # fields that it did not have when it left
-    broken: dict[Path, str] = field(default_factory=dict)  # the rule that each invalid place breaks
     kept: set[Path] = field(default_factory=set)  # fields that only restow's annotation carried
     arrived: set[Path] = field(default_factory=set)  # the others that it had
+
+    def note(self, kind: Kind, place: Path, schema: Schema, rule: str = "") -> None:
+        self.faults.setdefault((kind, _general(place, schema)), Fault(place, rule))
 
 
 class Traveller:
     def __init__(self, crd: Crd, review: Review, tolerance: Tolerance) -> None:
-        self.crd = crd
-        self.protocol_faults: list[Fact] = []
-        self._review = review
-        self._tolerance = tolerance
+        self.protocol_faults: dict[Fact, None] = {}  # each once, in the order in which they showed
+        self._crd, self._review, self._tolerance = crd, review, tolerance
+        self._may_lose = allowed_for(tolerance.losses, crd.name)
+        self._may_break = self._may_lose + allowed_for(tolerance.invalid, crd.name)
 
-    def note(self, *faults: Fact) -> None:
-        for fault in faults:
-            if fault not in self.protocol_faults:
-                self.protocol_faults.append(fault)
-
-    async def convert(self, objects: list[Json], version: str, *, noting: bool = True) -> list[Json]:
-        api_version, faults = self.crd.api_version(version), list[Fact]()
+    async def convert(self, objects: list[Json], version: str) -> list[Json]:
+        """Sends one review. Raises WebhookRefused, or Breach."""
+        if not objects:
+            return []
+        api_version, faults = self._crd.api_version(version), list[Fact]()
         try:
             return converted_objects(objects, api_version, *await self._review(objects, api_version), faults)
         finally:
-            self.note(*faults if noting else ())
+            self.protocol_faults |= dict.fromkeys(faults)
 
-    async def each(self, objects: list[Json], version: str) -> list[Json | Refusal]:
-        """One refused object fails its whole review, so a failed batch is halved down to the cause."""
+    async def each(self, objects: list[Json], version: str) -> list[Json | WebhookRefused]:
+        """Returns a result for each object. One refusal fails a review, which is then halved down to it."""
         try:
-            return [*await self.convert(objects, version)] if objects else []
-        except Refusal as refusal:
+            return [*await self.convert(objects, version)]
+        except WebhookRefused as refusal:
             if len(objects) == 1:
                 return [refusal]
         middle = len(objects) // 2
         results = await self.each(objects[:middle], version) + await self.each(objects[middle:], version)
-        if not any(isinstance(result, Refusal) for result in results):
-            self.note(Fact("authoring.batch-refused"))
+        if not any(isinstance(result, WebhookRefused) for result in results):
+            self.protocol_faults[Fact("authoring.batch-refused")] = None
         return results
 
     async def trips(self, objects: list[Json], source: str, via: str) -> list[Trip]:
-        home, away = self.crd.schema(source), self.crd.schema(via)
-        trips = [Trip(obj) for obj in objects]
+        home, away = self._crd.schema(source), self._crd.schema(via)
+        trips = [Trip(obj, source, via) for obj in objects]
         for trip, result in zip(trips, await self.each(objects, via), strict=True):
-            if isinstance(result, Refusal):
+            if isinstance(result, WebhookRefused):
                 trip.refusal = result.fact
             else:
                 trip.stored = as_stored(result, away)
                 trip.kept = {_general(path, home) for path in kept_paths(result, source)}
-                trip.arrived = set(_fields_in(trip.sent, home, (), but=trip.kept))
-        arrived = [trip for trip in trips if trip.stored]
-        results = await self.each([trip.stored for trip in arrived if trip.stored], source)
-        for trip, result in zip(arrived, results, strict=True):
-            if isinstance(result, Refusal):
+                trip.arrived = _fields_in(trip.sent, home, but=trip.kept)
+        abroad = [trip for trip in trips if not trip.refusal]
+        for trip, result in zip(
+            abroad, await self.each([trip.stored for trip in abroad], source), strict=True
+        ):
+            if isinstance(result, WebhookRefused):
                 trip.refusal = result.fact
             else:
                 trip.returned = prune(result, home)  # a read applies the defaults of the stored version only
+                self._compare(trip, home)
+                self._validate(trip, home, away)
         for trip in trips:
-            for kind, path, schema in self._outcomes(trip, home, away):
-                if kind == "added":
-                    trip.added.add(_general(path, schema))
-                else:
-                    trip.faults.setdefault((kind, _general(path, schema)), path)
+            if trip.refusal and not self._tolerance.refusals:
+                trip.note("refused", (), home)
         return trips
 
-    def _outcomes(
-        self, trip: Trip, home: Schema, away: Schema
-    ) -> Iterator[tuple[Kind | Literal["added"], Path, Schema]]:
-        if trip.returned is None:
-            if not self._tolerance.refusals:
-                yield "refused", (), home
-            return
+    def _compare(self, trip: Trip, home: Schema) -> None:
+        """Notes how the object that came back differs from the one that left."""
         for difference in differences(trip.sent, trip.returned):
-            place = difference.path
+            place, is_lost = difference.path, difference.kind == "dropped"
+            if difference.kind == "added" and isinstance(place[-1], str):
+                if place[0] != "metadata":
+                    trip.added.add(_general(place, home))
+                continue
             if difference.kind == "added":
-                if isinstance(place[-1], str):
-                    if place[0] != "metadata":
-                        yield "added", place, home
-                    continue
                 place = place[:-1]  # a list that has grown is no longer the same list
             for path in _narrowed(trip.sent, place):
-                forgiven = (
-                    self._tolerance.empty and difference.kind == "dropped" and _empty(dig(trip.sent, *path))
-                )
-                if not forgiven and not allowed(self._tolerance.paths, path):
-                    yield "lost" if difference.kind == "dropped" else "changed", path, home
+                forgiven = is_lost and self._tolerance.empty and _is_empty(dig(trip.sent, *path))
+                if not (forgiven or allowed(self._may_lose, path)):
+                    trip.note("lost" if is_lost else "changed", path, home)
+
+    def _validate(self, trip: Trip, home: Schema, away: Schema) -> None:
+        """Notes what the other version's schema does not allow."""
         for path in mistyped(trip.stored, away):
-            if not allowed(self._tolerance.paths, path):
-                yield "mistyped", path, away
-        accepted = (*self._tolerance.paths, *self._tolerance.invalid)
+            if not allowed(self._may_lose, path):
+                trip.note("mistyped", path, away)
         broken = [
-            each for each in violations(trip.stored, ANYTHING, away) if not allowed(accepted, each.path)
+            each
+            for each in violations(trip.stored, ANYTHING, away)
+            if not allowed(self._may_break, each.path)
         ]
         # A live object may be older than its own version's rules, which is no fault of the conversion.
         if broken and not any(violations(trip.sent, ANYTHING, home)):
-            trip.broken = {each.path: each.rule for each in broken}
-            yield from (("invalid", path, away) for path in trip.broken)
+            for violation in broken:
+                trip.note("invalid", violation.path, away, violation.rule)
 
 
 def _narrowed(obj: Json, path: Path) -> list[Path]:
@@ -138,19 +147,15 @@ def _narrowed(obj: Json, path: Path) -> list[Path]:
     return [(*path[:2], key) for key in keys if not str(key).startswith(KEPT_PREFIX)]
 
 
-def _fields_in(value: Any, schema: Schema, path: Path, *, but: set[Path]) -> Iterator[Path]:
-    if path in but:
-        return
-    yield path
-    if type(value) in (dict, list) and schema is not ANYTHING and schema is not UNSPECIFIED:
-        for step, item in value.items() if type(value) is dict else enumerate(value):
-            yield from _fields_in(
-                item, schema.child(step) or ANYTHING, path + _general((step,), schema), but=but
-            )
+def _fields_in(obj: Json, schema: Schema, *, but: set[Path]) -> set[Path]:
+    """Returns the general paths of all that rules can reach in an object, less some and what is in them."""
+    reachable = obj | {"metadata": {"annotations": obj["metadata"].get("annotations")}}
+    paths = {_general(path, schema) for path, _, _ in values_in(reachable, schema)}
+    return {path for path in paths if but.isdisjoint(path[:depth] for depth in range(len(path) + 1))}
 
 
-def _empty(value: Any) -> bool:
-    return all(map(_empty, value.values())) if isinstance(value, dict) else not value
+def _is_empty(value: Any) -> bool:
+    return all(map(_is_empty, value.values())) if isinstance(value, dict) else not value
 
 
 def _general(path: Path, schema: Schema) -> Path:

@@ -1,1 +1,1 @@
-"""`restow webhook`: serving conversions by rules."""
+"""`restow webhook` serves conversions by rules. `server` tells the story."""

@@ -1,4 +1,4 @@
-"""Reading one review and sending its reply, within bounded memory and without holding up the others."""
+"""Reads one review and sends its reply, within bounded memory and without holding up the others."""
 
 import asyncio
 import contextlib
@@ -30,7 +30,7 @@ class _Laborious(Exception):
 
 
 class Lanes:
-    """How many reviews of each size are in memory at once. Large ones wait only for each other."""
+    """These bound how many reviews of each size are in memory. Large ones wait only for each other."""
 
     def __init__(self) -> None:
         self.small, self.laborious, self.medium, self.large = map(asyncio.Semaphore, (16, 2, 8, 2))
@@ -48,7 +48,7 @@ class Exchange:
         self._body = bytearray()
 
     async def run(self, conversions: Conversions) -> web.StreamResponse:
-        """Raises Oversized, BadInput or TimeoutError. A review that waits stays in its caller's buffers."""
+        """Answers, or raises Oversized, BadInput or TimeoutError. A large body waits unread."""
         length, lanes = self._request.content_length, self._lanes
         if (length or 0) > self._most_bytes:
             raise Oversized
@@ -68,7 +68,7 @@ class Exchange:
                     self._body = bytearray()
 
     async def _read(self, most_bytes: int) -> bool:
-        """Says whether the whole body is within that size."""
+        """Reads up to that size, and says whether it has the whole body."""
         content = self._request.content
         while len(self._body) <= most_bytes:
             if content.at_eof():
@@ -96,10 +96,18 @@ class Exchange:
         return await self._send(held)
 
     async def _slice(self, parts: Iterator[bytes], held: bytearray, *, quick: bool) -> bool:
+        """Takes parts for one slice of time, and says whether there are more."""
         async with contextlib.nullcontext() if quick else self._lanes.processor:
-            if more := _gather(parts, held):
-                await asyncio.sleep(0)
-            return more
+            deadline = time.monotonic() + _SLICE_SECONDS
+            with without_collection():
+                for part in parts:
+                    held += part
+                    if len(held) >= _HELD_BYTES or time.monotonic() > deadline:
+                        break
+                else:
+                    return False
+            await asyncio.sleep(0)
+            return True
 
     async def _send(self, data: bytearray) -> web.StreamResponse:
         if self.stream is None:
@@ -111,20 +119,9 @@ class Exchange:
         return self.stream
 
 
-def _gather(parts: Iterator[bytes], held: bytearray) -> bool:
-    """Takes parts for one slice of time, and says whether there are more."""
-    deadline = time.monotonic() + _SLICE_SECONDS
-    with without_collection():
-        for part in parts:
-            held += part
-            if len(held) >= _HELD_BYTES or time.monotonic() > deadline:
-                return True
-    return False
-
-
 @contextlib.contextmanager
 def without_collection() -> Iterator[None]:
-    """A review makes many containers and no cycles, so the collector would walk them all for nothing."""
+    """Stops the garbage collector. A review makes many containers and no cycles, so it would gain nothing."""
     gc.disable()
     try:
         yield

@@ -1,4 +1,4 @@
-"""Answering a ConversionReview, from the request's bytes to the reply's.
+"""Answers a ConversionReview, from the request's bytes to the reply's.
 
 Parsed, JSON takes up to 45 times its size. So only one object is parsed at a time, and the reply is
 made in parts that can be sent at once.
@@ -16,7 +16,7 @@ from restow.rules.conversion import Conversion, Inconvertible
 
 T = TypeVar("T")
 Conversions = Mapping[tuple[str, str], Conversion]  # by group and kind
-Say = Callable[[Fact], str]  # words a fact for the API server, or for the log
+Say = Callable[[Fact], str]  # words a fact for the API server
 
 # The API server takes no object over 3 MiB, but escaping can make its text six times as long.
 _USUAL_BYTES = 3 << 20
@@ -48,7 +48,7 @@ _CHECKING, _SPLITTING = msgspec.json.Decoder(_Review[_Head]), msgspec.json.Decod
 
 @dataclass
 class Answer:
-    """The reply to one review, and what came of it."""
+    """This makes the reply to one review, and notes what came of it."""
 
     say: Say
     converted: int = 0
@@ -56,7 +56,7 @@ class Answer:
     damaged: list[tuple[str, str]] = field(default_factory=list)  # object and annotation
 
     def parts(self, body: bytes | bytearray, conversions: Conversions) -> Iterator[bytes]:
-        """Raises BadInput if the body is no review. An object that cannot be converted fails the answer."""
+        """Yields the reply. Raises BadInput if the body is no review."""
         review = _split(body)
         request = review.request
         yield b'{"apiVersion":"%b","kind":"ConversionReview","response":{"uid":%b,"convertedObjects":[' % (
@@ -74,7 +74,7 @@ class Answer:
             yield self.ending(None)
 
     def ending(self, failure: Fact | None) -> bytes:
-        """The result comes last, so that a reply that is partly sent can still fail."""
+        """Returns the last part. The result is in it, so that a reply that is partly sent can still fail."""
         self.failure = self.say(failure)[:_LONGEST_MESSAGE] if failure else ""
         result = {"status": "Failure", "message": self.failure} if failure else {"status": "Success"}
         return b'],"result":%b}}' % encode(result)
@@ -91,9 +91,8 @@ def _split(body: bytes | bytearray) -> _Review[msgspec.Raw]:
         if place.startswith("request.objects["):
             index = place.partition("]")[0].partition("[")[2]
             raise BadInput(Fact("authoring.bad-object", index=index)) from None
-        raise BadInput(
-            Fact("authoring.bad-request" if place.startswith("request") else "authoring.no-review")
-        ) from None
+        kind = "authoring.bad-request" if place.startswith("request") else "authoring.no-review"
+        raise BadInput(Fact(kind)) from None
 
 
 def _convert(raw: Any, index: int, api_version: str, conversions: Conversions, answer: Answer) -> bytes:

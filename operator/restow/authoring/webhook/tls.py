@@ -1,4 +1,4 @@
-"""A serving certificate that follows its files."""
+"""Serves a certificate that follows its files."""
 
 import ssl
 from pathlib import Path
@@ -6,7 +6,6 @@ from pathlib import Path
 import structlog
 from cryptography import x509
 
-from restow.authoring.webhook.review import Say
 from restow.model.facts import BadInput, Fact
 
 log = structlog.get_logger(__name__)
@@ -15,8 +14,7 @@ log = structlog.get_logger(__name__)
 class Certificate:
     """The files are read at each handshake. Those are rare, as the API server keeps its connections."""
 
-    def __init__(self, certificate: Path, key: Path, say: Say) -> None:
-        self._say = say
+    def __init__(self, certificate: Path, key: Path) -> None:
         self._files = certificate, key
         self._contents: list[bytes] = []
         self.expires = 0.0
@@ -29,7 +27,7 @@ class Certificate:
             if self._load():
                 log.info("reloaded the certificate")
         except BadInput as error:  # between the writes of the two files, they do not match
-            log.warning("kept the earlier certificate", error=self._say(error.fact))
+            log.warning("kept the earlier certificate", error=error)
         connection.context = self._current
 
     def _load(self) -> bool:

@@ -106,8 +106,4 @@ WORDS: Words = {
         "In a batch of mixed versions, objects do not convert as they do alone.",
         "Go by each object's own apiVersion, and carry nothing over from one to the next.",
     ),
-    "same-version": (
-        "A batch goes wrong if some of its objects are already in {version}.",
-        "The API server sends no such batch, but other callers may.",
-    ),
 }

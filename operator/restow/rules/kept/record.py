@@ -1,7 +1,17 @@
 """Records what a version loses on a trip to another and back, and restores that.
 
 The record is a tree in the terms of the version that owns the values, so it stays good when the rules
-or the hub change. docs/reference/rules.md specifies it.
+or the hub change. It is stored, so this is format 1 for good. A node has some of these keys:
+
+fields  A node for each key of a mapping. With `create`, the mapping is made if it is missing.
+items   Nodes for the items of a list. Each has `at`: either the values of the list's `keys`, or an index
+        into its `sums`, which are checksums of each item's fields.
+value   The value to restore. Without it, the field is removed.
+when    Restore only if the rules give one of these: [x] for the value x, [] for no value. Without `when`,
+        only if they give no value.
+
+An annotation that a rule names appears in the topmost `fields`, under its whole path. A mapping that rules
+have emptied is dropped only if the object has no record, so even an empty record has a meaning.
 """
 
 from collections.abc import Iterator, Set
