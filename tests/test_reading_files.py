@@ -9,8 +9,9 @@ import pytest
 import yaml
 
 from restow.cli.rule_files import read_rules
+from restow.files.disk import Disk
 from restow.files.parsing import BadFile, parse_documents, text_of
-from restow.files.reading import files_below, helm_source, read_crds
+from restow.files.reading import helm_source, read_crds
 from restow.model.facts import BadInput
 from restow.report.wording import words
 from tests.conversions import EXAMPLE
@@ -186,7 +187,7 @@ def test_folders_are_read_in_order_at_any_depth(tmp_path):
     for file in files:
         file.touch()
 
-    found = list(files_below(str(tmp_path)))
+    found = list(Disk().walk(str(tmp_path)))
 
     files[1].unlink()
     for folder in reversed(folders):  # too deep for pytest's own tidying

@@ -46,7 +46,8 @@ def command(
     from restow.cli.printing import finish
     from restow.cli.rule_files import read_rules
     from restow.convert.converting import convert_files
-    from restow.convert.request import Request, is_pipe
+    from restow.convert.request import Request
+    from restow.files.disk import is_pipe
     from restow.kube.client import Api
     from restow.report.convert import report_of
     from restow.report.pull_request import with_pins
@@ -60,7 +61,8 @@ def command(
         )
     cluster.require_one()
     rules = read_rules(rule_paths)
-    crd_paths = crd_paths or paths * render
+    if render and not crd_paths:
+        crd_paths = paths
     releases = releases_in(crd_paths, render=render) if crd_paths else None
     crds, root = (releases.require_crds(), releases.root) if releases else (None, None)
     request = Request(paths=paths, crds=crds, root=root, to=to, write=write, rules=rules, **settings)

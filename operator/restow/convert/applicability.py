@@ -1,4 +1,4 @@
-"""Which manifests would stop applying under a release's CRDs."""
+"""Finds the manifests that would stop applying under a release's CRDs, for `check --manifests`."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,14 +7,16 @@ from restow.convert.fitting import invalid, undeclared
 from restow.convert.folders import notice_at
 from restow.convert.mentions import Mention, Role, Stray
 from restow.convert.repository import Repository
-from restow.convert.request import is_pipe
-from restow.convert.targets import Targets
+from restow.convert.request import Targets
+from restow.files.disk import is_pipe
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice, Place, repeated, restow
 from restow.model.paths import Path, format_path
 from restow.model.reasons import Reason
 from restow.model.values import Json
 from restow.render.releases import Releases
+
+_REASON = Reason.MANIFEST_WOULD_NOT_APPLY
 
 
 class Applicability:
@@ -34,8 +36,8 @@ class Applicability:
         repository = Repository(paths, Targets([*removed, *crds]), root, survey)
         # A release from a pipe cannot be named again, so then the schemas come from the upgraded cluster.
         self._is_piped = any(map(is_pipe, crd_paths))
-        schemas = repeated("--crd", () if self._is_piped else crd_paths)
-        self._remedy = restow("convert", *paths, *schemas, *["--render"] * bool(survey), "--write")
+        schemas = () if self._is_piped else repeated("--crd", crd_paths)
+        self._remedy = restow("convert", *paths, *schemas, *(["--render"] if survey else []), "--write")
         self.warnings = repository.warnings
         # By CRD. Those about no one CRD are under "".
         self.problems: dict[str, list[Notice]] = defaultdict(list)
@@ -45,54 +47,47 @@ class Applicability:
         self.sound: list[tuple[Crd, Json, Place]] = []
         self.served: list[Mention] = []  # the manifests and their parts, in a version that stays
         for mention in repository.named:
-            self._judge(mention)
+            if not self._is_served(mention):
+                self.problems[mention.crd.name].append(
+                    self._unserved(mention, mention.place(), mention.label)
+                )
+            elif mention.role is not Role.REFERENCE:
+                self.served.append(mention)
+                if mention.role is not Role.EMBEDDED and not mention.file.is_encrypted:
+                    self._judge(mention)
         for stray in repository.strays:
-            crd, version = stray.crd, stray.version
+            if self._is_served(stray):
+                continue
             if stray.in_template:
-                self._is_served(stray, stray.place, Fact("convert.this-template"))
-            elif crd in removed or version not in crd.served:
+                notice = self._unserved(stray, stray.place, Fact("convert.this-template"))
+                self.problems[stray.crd.name].append(notice)
+            else:
                 self.warnings.append(stray.notice())
 
+    def _is_served(self, named: Mention | Stray) -> bool:
+        return named.crd not in self._removed and named.version in named.crd.served
+
+    def _unserved(self, named: Mention | Stray, place: Place, what: Fact) -> Notice:
+        if named.crd in self._removed:
+            return notice_at(place, _REASON, Fact("convert.crd-deleted", what=what))
+        fault = Fact("convert.unserved", what=what, version=named.version)
+        if not named.file.is_terraform:
+            return self._convertible(place, fault)
+        if isinstance(named, Mention):
+            return named.terraform_notice(_REASON, fault)
+        return notice_at(place, _REASON, Fact("convert.terraform", fault=fault))
+
     def _judge(self, mention: Mention) -> None:
-        crd, file, version = mention.crd, mention.file, mention.version
-        if not self._is_served(mention, mention.place(), mention.label):
-            return
-        if mention.role in (Role.MANIFEST, Role.PATCH, Role.EMBEDDED):
-            self.served.append(mention)
-        if mention.role in (Role.MANIFEST, Role.PATCH) and not file.is_encrypted:
-            obj = mention.known
-            schema, whole = crd.schema(version), mention.is_whole and not file.is_template
-            faults = {path: Fact("convert.undeclared", path=path) for path in undeclared(obj, schema)}
-            faults |= invalid(obj, schema, whole=whole)
-            for path, fault in faults.items():
-                fact = Fact("convert.refused", what=mention.label, version=version, fault=fault)
-                self._add_convertible(crd, mention.place(path), fact, path)
-            if whole and not faults:
-                self.sound.append((crd, obj, mention.place()))
+        obj, schema = mention.known, mention.crd.schema(mention.version)
+        faults = {path: Fact("convert.undeclared", path=path) for path in undeclared(obj, schema)}
+        faults |= invalid(obj, schema, whole=mention.is_final)
+        for path, fault in faults.items():
+            fact = Fact("convert.refused", what=mention.label, version=mention.version, fault=fault)
+            self.problems[mention.crd.name].append(self._convertible(mention.place(path), fact, path))
+        if mention.is_final and not faults:
+            self.sound.append((mention.crd, obj, mention.place()))
 
-    def _is_served(self, named: Mention | Stray, place: Place, what: Fact) -> bool:
-        """If it is not, that becomes a problem."""
-        crd, version = named.crd, named.version
-        if crd in self._removed:
-            fact = Fact("convert.crd-deleted", what=what)
-            self.problems[crd.name].append(notice_at(place, Reason.MANIFEST_WOULD_NOT_APPLY, fact))
-        elif version not in crd.served:
-            fault = Fact("convert.unserved", what=what, version=version)
-            if named.file.is_terraform:
-                fact, remedies = (
-                    Fact("convert.terraform", fault=fault),
-                    named.terraform_commands() if isinstance(named, Mention) else (),
-                )
-                self.problems[crd.name].append(
-                    notice_at(place, Reason.MANIFEST_WOULD_NOT_APPLY, fact, remedies=remedies)
-                )
-            else:
-                self._add_convertible(crd, place, fault)
-        return crd not in self._removed and version in crd.served
-
-    def _add_convertible(self, crd: Crd, place: Place, fault: Fact, path: Path = ()) -> None:
+    def _convertible(self, place: Place, fault: Fact, path: Path = ()) -> Notice:
         fact = Fact("convert.convert-later" if self._is_piped else "convert.convert-it", fault=fault)
         paths = (format_path(path),) if path else ()
-        self.problems[crd.name].append(
-            notice_at(place, Reason.MANIFEST_WOULD_NOT_APPLY, fact, paths=paths, remedies=(self._remedy,))
-        )
+        return notice_at(place, _REASON, fact, paths=paths, remedies=(self._remedy,))

@@ -16,17 +16,19 @@ _NEED_THE_WHOLE = frozenset({"required", "allOf", "anyOf", "oneOf", "not", "minP
 
 
 def undeclared(value: Any, schema: Schema, path: Path = ()) -> Iterator[Path]:
-    """The topmost fields that the schema has no place for."""
-    for step, item in children(value) if schema is not ANYTHING else ():
+    """Yields the topmost fields that the schema has no place for."""
+    if schema is ANYTHING:
+        return
+    for step, item in children(value):
         child = schema.child(step)
-        if child is None:
-            yield from [] if step.startswith(_DIRECTIVES) else [(*path, step)]
-        elif type(item) in (dict, list) and not (schema.embedded and step == "metadata"):
+        if child is None and not step.startswith(_DIRECTIVES):
+            yield *path, step
+        elif child and type(item) in (dict, list) and not (schema.embedded and step == "metadata"):
             yield from undeclared(item, child, (*path, step))
 
 
 def directives(value: Any, path: Path = ()) -> Iterator[Path]:
-    """The keys of a patch that tell kustomize how to merge it."""
+    """Yields the keys of a patch that tell kustomize how to merge it."""
     for step, item in children(value):
         if isinstance(step, str) and step.startswith(_DIRECTIVES):
             yield *path, step
@@ -35,7 +37,7 @@ def directives(value: Any, path: Path = ()) -> Iterator[Path]:
 
 
 def invalid(obj: Json, schema: Schema, *, whole: bool) -> dict[Path, Fact]:
-    """What is wrong at each path. An object that is not `whole` may lack what is required."""
+    """Returns what is wrong at each path. An object that is not `whole` may lack what is required."""
     stored = as_stored(obj, schema)
     found = {
         item.path: Fact("convert.breaks", path=item.path, rule=item.rule)
@@ -50,7 +52,7 @@ def invalid(obj: Json, schema: Schema, *, whole: bool) -> dict[Path, Fact]:
 
 
 def schemas_along(schema: Schema, keys: Keys) -> list[Schema]:
-    """The schema of each key in turn, through any lists, for as long as there is one."""
+    """Returns the schema of each key in turn, through any lists, for as long as there is one."""
     found = []
     for key in keys:
         while schema.type == "array":
@@ -62,5 +64,5 @@ def schemas_along(schema: Schema, keys: Keys) -> list[Schema]:
 
 
 def _is_filled_in_later(value: Any) -> bool:
-    """By Helm, or by Flux's or envsubst's ${NAME}."""
+    """Tells whether Helm computes a value, or Flux or envsubst fill in a ${NAME}."""
     return isinstance(value, str) and ("${" in value or HOLE in value)

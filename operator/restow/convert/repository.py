@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
+from restow.convert.finding import Finder
 from restow.convert.folders import Folders
-from restow.convert.kustomize.ties import Ties
-from restow.convert.mentions import Finder, Mention
-from restow.convert.targets import Targets
+from restow.convert.kustomize.overlays import Overlays
+from restow.convert.mentions import Mention
+from restow.convert.request import Targets
+from restow.convert.spots import File
+from restow.render.own_charts import rendered_templates
 from restow.render.survey import Survey
 
 
@@ -15,20 +18,31 @@ class Repository:
     def __init__(
         self, paths: Sequence[str], targets: Targets, root: str | None = None, survey: Survey | None = None
     ) -> None:
-        folders, finder = Folders(paths, targets.groups, root), Finder(targets)
+        folders, self._finder = Folders(paths, targets.groups, root), Finder(targets)
         if survey and targets.crds:
-            folders.render_charts(survey, [*targets.crds.values()])
+            _render_charts(folders, survey, targets)
         for file in folders.given:
-            finder.search(file)
-        self.ties = Ties(folders, finder, targets)
+            self._finder.search(file)
+        self.overlays = Overlays(folders, self._finder)
         self.targets = targets
         self.files = folders.given
-        self.strays = [stray for strays in finder.strays.values() for stray in strays]
+        self.strays = [stray for strays in self._finder.strays.values() for stray in strays]
         self.problems = folders.problems
-        self.warnings = folders.warnings + finder.warnings
-        self._found = finder.mentions
-        self.named = self.mentions  # the parts of kustomizations join only when they must change
+        self.warnings = folders.warnings + self._finder.warnings
+        self.named = self.mentions  # the manifests, the patches and the references
 
     @property
     def mentions(self) -> list[Mention]:
-        return list(self._found.values())
+        """The `named` ones, and the parts of kustomizations that have since been found to depend on them."""
+        return list(self._finder.mentions.values())
+
+
+def _render_charts(folders: Folders, survey: Survey, targets: Targets) -> None:
+    """Puts what each template renders in its place. One that renders nothing stays as it is written."""
+    sources, warnings = rendered_templates(
+        survey, [file.path for file in folders.given], [*targets.crds.values()]
+    )
+    names = {source.name for source in sources}
+    folders.given = [file for file in folders.given if file.source.name not in names]
+    folders.given += (File(source.name, source.data, source) for source in sources)
+    folders.warnings += warnings

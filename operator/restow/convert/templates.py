@@ -36,20 +36,17 @@ def is_in_chart(path: str) -> bool:
 
 
 def read_template(text: str, name: str, *, in_chart: bool) -> Source:
-    """With a key in two branches, or in a chart and unparsable, it is reduced to apiVersion and kind."""
+    """Parses a template with holes for its actions. If that fails, only apiVersion and kind are known."""
     masked = _ALONE_OR_INLINE.sub(_masked, text)
-    heads = [
-        f"{HOLE}{number}: x" if line.startswith("metadata:") else line if _HEAD.match(line) else ""
-        for number, line in enumerate(masked.split("\n"))
-    ]
     try:
         source = Source(masked.encode(), name)
-        if not any(document.repeated_key for document in source.documents):
+        if not any(document.repeated_key for document in source.documents):  # as in two branches
             return source
     except BadInput:
         if not in_chart:
             return Source(b"", name)
     with contextlib.suppress(BadInput):
+        heads = (_head(line, number) for number, line in enumerate(masked.split("\n")))
         source = Source("\n".join(heads).encode(), name)
         for value in source.values:
             if isinstance(value, dict):
@@ -58,7 +55,14 @@ def read_template(text: str, name: str, *, in_chart: bool) -> Source:
     return Source(b"", name)
 
 
+def _head(line: str, number: int) -> str:
+    if line.startswith("metadata:"):
+        return f"{HOLE}{number}: x"
+    return line if _HEAD.match(line) else ""
+
+
 def _masked(match: re.Match[str]) -> str:
+    """Returns what stands for an action: a value inside a line, and a key on a line of its own."""
     breaks = "\n" * match[0].count("\n")
     if match["alone"] is None:
         return HOLE + breaks
@@ -71,8 +75,9 @@ def _masked(match: re.Match[str]) -> str:
 
 
 def holes(value: Any, path: Path = ()) -> Iterator[Path]:
-    """The topmost values that the template decides, at least in part."""
-    if HOLE in value if type(value) is str else type(value) is dict and any(HOLE in key for key in value):
+    """Yields the topmost values that the template decides, at least in part."""
+    texts = [value] if type(value) is str else [key for key, _ in children(value) if type(key) is str]
+    if any(HOLE in text for text in texts):
         yield path
     else:
         for step, item in children(value):
@@ -88,10 +93,10 @@ def without_holes(value: Any) -> Any:
 
 
 def fits_whatever_fills(hole: Path, old: Schema | None, new: Schema) -> bool:
-    """Under strategy None. Without the old schema, only a scalar is sure to hide no field."""
+    """Tells whether the new schema takes whatever the old one took in a hole, under strategy None."""
     before, after = old.at(hole) if old else None, new.at(hole)
     if after is None or after is ANYTHING:
         return True  # a field that is lost is named as in any manifest
     if before is None:
-        return after.scalar and after.type is not None
+        return after.scalar and after.type is not None  # only a scalar is sure to hide no field
     return not needs_comparison(before, after)

@@ -18,7 +18,6 @@ from restow.model.paths import Path
 from restow.model.values import Json, dig
 
 SUFFIXES = (".tf", ".tofu")
-JSON_SUFFIXES = (".tf.json", ".tofu.json")
 APPLIES_MANIFESTS = re.compile(r"\b(?:kubernetes|kubectl)_manifest\b")
 NAMES_FILES = re.compile(r'\.(?:ya?ml|json|tftpl|tpl|tmpl)\}?"|\bfileset\(|\bpattern\b')
 

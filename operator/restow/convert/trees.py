@@ -1,13 +1,13 @@
 """Changed copies of JSON values. The original is never touched, and shares what is alike."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from restow.model.paths import Path
 from restow.model.values import Json, dig
 
 Keys = tuple[str, ...]  # a path without its steps into lists
-Moves = Mapping[Path, Sequence[Path]]  # where the value at each path goes; nowhere, if it is removed
+Moves = dict[Path, list[Path]]  # where the value at each path goes; nowhere, if it is removed
 
 
 def has(value: Any, path: Path) -> bool:
@@ -18,7 +18,7 @@ def has(value: Any, path: Path) -> bool:
 
 
 def put(value: Any, path: Path, item: Any) -> Any:
-    """All of the path but its last step exists."""
+    """Sets the value at a path, all of which but the last step must exist."""
     if not path:
         return item
     copy = value.copy()
@@ -27,7 +27,7 @@ def put(value: Any, path: Path, item: Any) -> Any:
 
 
 def without(value: Json, paths: Iterable[Path]) -> Json:
-    """The paths are in the order of the value."""
+    """Removes the values at some paths, which are in the order of the value."""
     for path in reversed(list(paths)):  # so that no index shifts before its turn
         if has(value, path):
             parent = dig(value, *path[:-1]).copy()
@@ -37,7 +37,9 @@ def without(value: Json, paths: Iterable[Path]) -> Json:
 
 
 def children(value: Any) -> Iterable[tuple[Any, Any]]:
-    return value.items() if type(value) is dict else enumerate(value) if type(value) is list else ()
+    if type(value) is dict:
+        return value.items()
+    return enumerate(value) if type(value) is list else ()
 
 
 def leaves(value: Any, path: Path = ()) -> Iterator[Path]:
@@ -48,8 +50,9 @@ def leaves(value: Any, path: Path = ()) -> Iterator[Path]:
 
 
 def moved(path: Path, moves: Moves) -> Path:
+    """Returns where a value is after some moves: below its nearest parent that went to just one place."""
     for depth in range(len(path), 0, -1):
-        if len(heirs := moves.get(path[:depth], ())) == 1:
+        if len(heirs := moves.get(path[:depth], [])) == 1:
             return (*heirs[0], *path[depth:])
     return path
 

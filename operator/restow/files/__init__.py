@@ -1,1 +1,1 @@
-"""Reading and editing YAML and JSON files. Begin with `reading`; `splicing` is the way back to text."""
+"""Reads and edits YAML and JSON files. Begin with `reading`; `splicing` is the way back to text."""

@@ -1,10 +1,9 @@
 """The unified diff of an edit, as `git apply` takes it."""
 
-import codecs
 import difflib
 from collections.abc import Iterator
 
-from restow.files.source import decoded
+from restow.files.parsing import encoding_of
 
 
 def unified_diff(name: str, before: bytes, after: bytes) -> str:
@@ -20,8 +19,9 @@ def unified_diff(name: str, before: bytes, after: bytes) -> str:
 
 
 def _lines(data: bytes) -> list[str]:
-    *whole, last = ("\ufeff" * data.startswith(codecs.BOM_UTF8) + decoded(data)).split("\n")
-    return [f"{line}\n" for line in whole] + ([f"{last}\n\\ No newline at end of file\n"] if last else [])
+    *whole, last = data.decode(encoding_of(data)).split("\n")
+    lines = [f"{line}\n" for line in whole]
+    return [*lines, f"{last}\n\\ No newline at end of file\n"] if last else lines
 
 
 class _Matcher(difflib.SequenceMatcher[str]):

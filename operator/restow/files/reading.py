@@ -1,30 +1,29 @@
-"""The files that commands are given: by name, by folder or on standard input."""
+"""Reads the CRDs and the other documents that a command is given."""
 
 import bisect
 import contextlib
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
-import click
-
 from restow.files.crd_shape import crd_faults
-from restow.files.parsing import BadFile, Document
+from restow.files.disk import KUSTOMIZATIONS, Disk, label, read_bytes
+from restow.files.parsing import Document
 from restow.files.slips import first_slip
 from restow.files.source import Source
 from restow.model.crd import Crd
-from restow.model.facts import BadInput, Fact, Place, kubectl
+from restow.model.facts import BadInput, Fact, kubectl
 from restow.model.paths import Path
 from restow.model.values import Json, dig, same
 
-MOST_BYTES = 256 << 20
-KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
-_SUFFIXES = (".yaml", ".yml", ".json")
+__all__ = ["label", "read_bytes"]
+
 _CRD, _CRD_LIST = "CustomResourceDefinition", "CustomResourceDefinitionList"
 
 
 class _FileCrd(Crd):
+    """A CRD that knows where in a file it stands."""
+
     def __init__(self, raw: Json, source: Source, at: Path) -> None:
         super().__init__(raw)
         self.source, self.at = source, at
@@ -46,6 +45,8 @@ def helm_source(crd: Crd) -> str:
 
 @dataclass(frozen=True)
 class Release:
+    """The objects in the files under some paths."""
+
     paths: Sequence[str]
     crds: list[Crd]  # in their order
     others: list[Json]
@@ -67,10 +68,13 @@ def read_release(paths: Sequence[str]) -> Release:
 
 
 def read_sources(paths: Sequence[str]) -> list[Source]:
-    return [source for path in dict.fromkeys(paths) for source in _read_sources(path)]
+    """Reads files, every YAML and JSON file below a folder, or standard input for `-`."""
+    files = (file for path in dict.fromkeys(paths) for file in Disk().walk(path))
+    return [Source(read_bytes(file), label(file)) for file in files]
 
 
 def release_of(paths: Sequence[str], sources: Iterable[Source]) -> Release:
+    """Collects the objects, and refuses a CRD that is malformed or is defined in two ways."""
     found: dict[str, _FileCrd] = {}
     others, charts = [], set[str]()
     for source in sources:
@@ -89,8 +93,7 @@ def release_of(paths: Sequence[str], sources: Iterable[Source]) -> Release:
 
 
 def read_documents(path: str) -> list[Document]:
-    """Reads a file, every YAML and JSON file below a folder, or standard input for `-`."""
-    return [document for source in _read_sources(path) for document in source.documents]
+    return [document for source in read_sources([path]) for document in source.documents]
 
 
 @contextlib.contextmanager
@@ -104,52 +107,6 @@ def handwritten(*paths: str) -> Iterator[list[Document]]:
             if not source.is_json and (slip := first_slip(source.text)):
                 raise BadInput(Fact("files.with-slip", fault=error, file=source.name, slip=slip)) from None
         raise
-
-
-def _read_sources(path: str) -> Iterator[Source]:
-    return (Source(read_bytes(file), label(file)) for file in files_below(path))
-
-
-def label(path: str) -> str:
-    return "standard input" if path == "-" else click.format_filename(path)
-
-
-def files_below(path: str) -> Iterator[str]:
-    """A folder that cannot be listed is given as a file, so that reading it says why."""
-    pending = [(path, path != "-")]
-    while pending:
-        path, may_be_folder = pending.pop()
-        try:
-            entries = sorted(os.scandir(path), key=lambda entry: entry.name) if may_be_folder else None
-        except (OSError, ValueError):
-            entries = None
-        if entries is None:
-            yield path
-        for entry in reversed(entries or ()):
-            is_folder = entry.is_dir(follow_symlinks=False)
-            # A dot hides .git, and the second copy inside a mounted ConfigMap.
-            if not entry.name.startswith(".") and (is_folder or _is_input(entry)):
-                pending.append((entry.path.removeprefix("./"), is_folder))
-
-
-def _is_input(entry: os.DirEntry[str]) -> bool:
-    """A dangling link counts, so that it is named. A pipe does not, as reading it would hang."""
-    is_named_so = entry.name.lower().endswith(_SUFFIXES) or entry.name in KUSTOMIZATIONS
-    return is_named_so and (os.path.isfile(entry) or not os.path.exists(entry))
-
-
-def read_bytes(path: str) -> bytes:
-    place, data = Place(label(path), 1), bytearray()
-    try:
-        with click.open_file(path, "rb") as file:
-            while len(data) <= MOST_BYTES and (chunk := file.read(1 << 16)):
-                data += chunk
-    except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", str(error))
-        raise BadFile(place, Fact("files.unreadable", file=place.file, cause=cause), whole=True) from None
-    if len(data) > MOST_BYTES:
-        raise BadFile(place, Fact("files.too-large", file=place.file, most=MOST_BYTES >> 20), whole=True)
-    return bytes(data)
 
 
 def objects_in(value: Any, at: Path) -> Iterator[tuple[Path, Json]]:
@@ -176,7 +133,8 @@ def _require_usable(raw: Json, document: Document, paths: Sequence[str]) -> None
 
 
 def _unusable(fault: Fact, paths: Sequence[str]) -> BadInput:
+    """In a kustomization, what looks like a broken CRD is usually a patch."""
     for path in paths:
-        if any(os.path.isfile(os.path.join(path, name)) for name in KUSTOMIZATIONS):
+        if Disk().find(path, *KUSTOMIZATIONS):
             return BadInput(Fact("files.unbuilt", fault=fault), kubectl("kustomize", path))
     return BadInput(fault)

@@ -5,25 +5,20 @@ import functools
 import re
 
 from restow.files.events import json_events, yaml_events
+from restow.files.helm_output import by_source
 from restow.files.layout import Node, lay_out
 from restow.files.parsing import encoding_of, parse_documents, text_of
 from restow.model.paths import Path
 from restow.model.values import dig
 
-__all__ = ["Source", "decoded", "encoded_like", "text_of"]
-
-_HELM_SOURCE = re.compile(r"# Source: (\S+)")
-
-
-def decoded(data: bytes) -> str:
-    """Decodes any bytes, to search them. Text that may be written back must come from `text_of`."""
-    return data.decode(encoding_of(data), "replace").removeprefix("\ufeff")
+_LINE_END = re.compile(r"\r\n?|\n")
 
 
 def encoded_like(data: bytes, text: str) -> bytes:
     """Encodes a file's new text as its old `data` were."""
     encoding = encoding_of(data)
-    return ("\ufeff" * data.decode(encoding).startswith("\ufeff") + text).encode(encoding)
+    mark = "\ufeff" if data.decode(encoding).startswith("\ufeff") else ""
+    return (mark + text).encode(encoding)
 
 
 class Source:
@@ -46,13 +41,16 @@ class Source:
 
     @functools.cached_property
     def _line_starts(self) -> list[int]:
-        return [0, *(match.end() for match in re.finditer(r"\r\n?|\n", self.text))]
+        return [0, *(match.end() for match in _LINE_END.finditer(self.text))]
 
     @functools.cached_property
     def helm_sources(self) -> list[tuple[int, str]]:
-        """The files of a chart that `helm template` names in comments, each after its line."""
-        matches = (_HELM_SOURCE.match(self.text, start) for start in self._line_starts)
-        return [(line, match[1]) for line, match in enumerate(matches, 1) if match]
+        """The line and the name of each file of a chart that Helm's comments name."""
+        found, line = [], 1
+        for name, text in by_source(self.text):
+            found.append((line, name))
+            line += len(_LINE_END.findall(text))
+        return found[1:]
 
     def line(self, path: Path) -> int:
         """Returns the line of a path's key, or of its nearest parent that exists."""

@@ -6,18 +6,20 @@ import tempfile
 
 
 def can_replace(path: str) -> bool:
-    target = _target(path)
-    return os.path.isfile(target) and all(os.access(each, os.W_OK) for each in (target, _folder(target)))
+    target = os.path.realpath(path)
+    return os.path.isfile(target) and all(
+        os.access(each, os.W_OK) for each in (target, os.path.dirname(target))
+    )
 
 
 def replace_file(path: str, was: bytes, data: bytes) -> None:
-    """A link stays a link, and the file keeps its mode and, if allowed, its owner. Raises OSError."""
-    target = _target(path)
+    """Replaces a file that still holds what it `was`, or raises OSError. It keeps links, mode and owner."""
+    target = os.path.realpath(path)
     with open(target, "rb") as old:
         status = os.fstat(old.fileno())
         if old.read() != was:
             raise OSError(0, "it changed while restow was working")
-    descriptor, temporary = tempfile.mkstemp(prefix=".restow-", dir=_folder(target))
+    descriptor, temporary = tempfile.mkstemp(prefix=".restow-", dir=os.path.dirname(target))
     try:
         with open(descriptor, "wb") as file:
             file.write(data)
@@ -28,11 +30,3 @@ def replace_file(path: str, was: bytes, data: bytes) -> None:
     except BaseException:
         os.unlink(temporary)
         raise
-
-
-def _target(path: str) -> str:
-    return os.path.realpath(path) if os.path.islink(path) else path
-
-
-def _folder(path: str) -> str:
-    return os.path.dirname(path) or "."

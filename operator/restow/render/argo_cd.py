@@ -2,68 +2,65 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from restow.model.facts import Fact
 from restow.model.paths import Path
 from restow.model.values import Json, dig
 from restow.render.charts import Chart, Local, Remote, local_chart, setting, values_file, values_in
-from restow.render.parts import Unfollowed, items, mapping, text
-from restow.render.pins import Folder, Object, Surroundings
-from restow.render.programs import without_login
+from restow.render.fields import items, mapping, text
+from restow.render.kustomizations import Folder
+from restow.render.objects import Object
+from restow.render.programs import Unfollowed, without_login
+from restow.render.revisions import Revision
 
 _TAG_OR_COMMIT = re.compile(r"\d+\.[\dx*]|^[0-9a-f]{7,40}$|^v\d+$|^refs/tags/")
 _OVERLAY = ("patches", "components", "namePrefix", "nameSuffix", "namespace")
 
 
 def sources_of(application: Json) -> Iterator[tuple[Path, Json]]:
-    several: list[Path] = [
-        ("spec", "sources", index) for index, _ in enumerate(items(application, "spec", "sources"))
-    ]
-    for at in several or [("spec", "source")]:
+    """Yields the sources that install something, each with its path. One with only a `ref` lends values."""
+    count = len(items(application, "spec", "sources"))
+    paths: list[Path] = [("spec", "sources", index) for index in range(count)] or [("spec", "source")]
+    for at in paths:
         source = mapping(application, *at)
         if source and (source.keys() & {"chart", "path"} or "ref" not in source):
             yield at, source
 
 
-def installed_by(application: Object, source: Json, around: Surroundings) -> Chart | Folder:
+def installed_by(application: Object, source: Json, revision: Revision) -> Chart | Folder:
     url, version, name = (text(source, key) for key in ("repoURL", "targetRevision", "chart"))
     origin: Remote | Local
     if "plugin" in source:
         raise Unfollowed(Fact("render.plugin", kind=text(source, "plugin", "name")))
     if name or url.startswith("oci://"):
-        repository, _, name = (url, "", name) if name else url.rpartition("/")
+        if not name:
+            url, _, name = url.rpartition("/")
         digest = f"@{version}" if version.startswith("sha256:") else ""
-        origin = Remote(repository if "://" in repository else f"oci://{repository}", name, version, digest)
+        origin = Remote(url if "://" in url else f"oci://{url}", name, version, digest)
+    elif _TAG_OR_COMMIT.search(version) or not revision.is_checkout_of(url):
+        raise Unfollowed(Fact("render.elsewhere", source=without_login(url), ref=version))
     else:
-        _require_here(source, around)
-        folder = around.revision.existing("", text(source, "path"))
-        if around.revision.content(folder, "Chart.yaml") is None:
+        folder = revision.existing("", text(source, "path"))
+        if not revision.find(folder, "Chart.yaml"):
             overlay = {key: value for key, value in mapping(source, "kustomize").items() if key in _OVERLAY}
             return Folder(folder, overlay, recursive=dig(source, "directory", "recurse") is True)
-        origin = local_chart(around.revision, folder)
-    return _chart(application, origin, mapping(source, "helm"), around)
+        origin = local_chart(revision, folder)
+    return _chart(application, origin, mapping(source, "helm"), revision)
 
 
-def _require_here(source: Any, around: Surroundings) -> None:
-    url, ref = text(source, "repoURL"), text(source, "targetRevision")
-    if _TAG_OR_COMMIT.search(ref) or not around.is_here(url):
-        raise Unfollowed(Fact("render.elsewhere", source=without_login(url), ref=ref))
-
-
-def _chart(application: Object, origin: Remote | Local, helm: Json, around: Surroundings) -> Chart:
+def _chart(application: Object, origin: Remote | Local, helm: Json, revision: Revision) -> Chart:
     values: list[Json | str] = []
     unknown = [text(item, "path") for item in items(helm, "fileParameters")]
     optional = helm.get("ignoreMissingValueFiles") is True
     named = {f"${text(source, 'ref')}": source for source in items(application.spec, "sources")}
     for path in map(str, items(helm, "valueFiles")):
         first, _, rest = path.partition("/")
-        if "://" in path or (first in named and not around.is_here(text(named[first], "repoURL"))):
+        if "://" in path or (first in named and not revision.is_checkout_of(text(named[first], "repoURL"))):
             unknown.append(without_login(path))
         elif first in named or (not first and isinstance(origin, Local)):
-            values.append(values_file(around.revision, "", rest, optional=optional))
+            values.append(values_file(revision, "", rest, optional=optional))
         elif isinstance(origin, Local):
-            values.append(values_file(around.revision, origin.folder, path, optional=optional))
+            values.append(values_file(revision, origin.folder, path, optional=optional))
         else:
             values.append(path)
     values.append(mapping(helm, "valuesObject") or values_in(text(helm, "values").encode(), "helm.values"))

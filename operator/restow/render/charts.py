@@ -12,15 +12,19 @@ from typing import Any
 from restow.files.parsing import parse_documents
 from restow.model.facts import BadInput, Fact
 from restow.model.values import Json
-from restow.render.parts import Unfollowed, items, text
+from restow.render.fields import items, text
+from restow.render.programs import Unfollowed
 from restow.render.revisions import Revision
 
 _EXACT = re.compile(r"v?\d+\.\d+\.\d+(?:[-+_][\w.+-]+)?")
+_LOCKS = ("Chart.lock", "requirements.lock")
 _MOST_LEVELS = 8
 
 
 @dataclass(frozen=True)
 class Remote:
+    """A chart in a repository of charts, or in a registry."""
+
     repository: str  # a URL, or @name for one that the user has added to helm
     name: str
     version: str = ""
@@ -34,17 +38,18 @@ class Remote:
 
 @dataclass(frozen=True)
 class Local:
+    """A chart in a folder of the Git repository."""
+
     folder: str
     files: Mapping[str, bytes]
     needs: Sequence[tuple[str, Remote]]  # what must be fetched, each with the folder that it goes into
     folders: Sequence[str] = field(compare=False)  # its own, and those of the local charts that it includes
 
-    def mentions(self, words: Iterable[str]) -> bool:
-        return any(word.encode() in data for word in words for data in self.files.values())
-
 
 @dataclass(frozen=True, kw_only=True)
 class Chart:
+    """A chart with all that `helm template` needs to render it as its installer would."""
+
     origin: Remote | Local
     release: str = "release"
     namespace: str = "default"
@@ -61,12 +66,11 @@ class Chart:
 
     @property
     def version(self) -> str:
-        origin = self.origin
-        return origin.version or origin.reference[1:20] if isinstance(origin, Remote) else ""
+        return (self.origin.version or self.origin.reference[1:20]) if isinstance(self.origin, Remote) else ""
 
 
 def local_chart(revision: Revision, folder: str, level: int = 0) -> Local:
-    """Does what `helm dependency build` would, but for the fetching."""
+    """Reads a chart and its local dependencies, as `helm dependency build` would. It fetches nothing."""
     files, needs, folders = revision.contents(folder), list[tuple[str, Remote]](), [folder]
     if "Chart.yaml" not in files or level > _MOST_LEVELS:
         raise Unfollowed(Fact("render.missing", path=posixpath.join(folder, "Chart.yaml")))
@@ -74,11 +78,11 @@ def local_chart(revision: Revision, folder: str, level: int = 0) -> Local:
     def dependencies(*names: str) -> list[Any]:
         return [item for name in names for item in items(values_in(files.get(name), name), "dependencies")]
 
-    locked = dependencies("Chart.lock", "requirements.lock")
+    locked = {text(item, "name"): text(item, "version") for item in reversed(dependencies(*_LOCKS))}
     for index, wanted in enumerate(dependencies("Chart.yaml", "requirements.yaml")):
         name, repository, version = (text(wanted, key) for key in ("name", "repository", "version"))
         if not _EXACT.fullmatch(version):
-            version = next((text(item, "version") for item in locked if text(item, "name") == name), version)
+            version = locked.get(name, version)
         is_local, home = repository.startswith("file://"), f"charts/dependency-{index}"
         unpacked = values_in(files.get(f"charts/{name}/Chart.yaml"), name)
         is_vendored = f"charts/{name}-{version}.tgz" in files or text(unpacked, "version") == version
@@ -97,6 +101,7 @@ def local_chart(revision: Revision, folder: str, level: int = 0) -> Local:
 
 
 def values_in(data: bytes | None, name: str) -> Json:
+    """Parses values, and merges their documents."""
     try:
         return merged(item.value for item in parse_documents(data or b"", name) if type(item.value) is dict)
     except BadInput:  # its words may quote a value
@@ -104,10 +109,9 @@ def values_in(data: bytes | None, name: str) -> Json:
 
 
 def values_file(revision: Revision, folder: str, path: str, *, optional: bool = False) -> Json:
-    data = revision.content(folder, path)
-    if data is None and not optional:
-        raise Unfollowed(Fact("render.missing", path=posixpath.join(folder, path)))
-    return values_in(data, path)
+    if optional and not revision.is_file(revision.resolve(folder, path)):
+        return {}
+    return values_in(revision.read(revision.existing(folder, path)), path)
 
 
 def merged(layers: Iterable[Json]) -> Json:
@@ -120,6 +124,7 @@ def merged(layers: Iterable[Json]) -> Json:
 
 
 def setting(path: str, value: str, *, as_text: bool = False) -> str:
-    """A comma would begin another setting, unless it parts the items of a list."""
-    escaped = value if value.startswith("{") and value.endswith("}") else re.sub(r"(?<!\\),", r"\\,", value)
-    return f"--set{'-string' * as_text}={path}={escaped}"
+    """Returns helm's flag that sets one value."""
+    if not (value.startswith("{") and value.endswith("}")):  # outside a list, a comma would begin another
+        value = re.sub(r"(?<!\\),", r"\\,", value)
+    return f"{'--set-string' if as_text else '--set'}={path}={value}"

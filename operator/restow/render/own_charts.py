@@ -1,34 +1,38 @@
-"""The manifests that a repository's own charts render, each at its template."""
+"""Renders the manifests of a repository's own charts, and places each at its template."""
 
 import os
 import posixpath
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from restow.files.source import Source, decoded
+from restow.files.disk import CHART, is_inside
+from restow.files.helm_output import by_source
+from restow.files.source import Source
 from restow.model.crd import Crd
 from restow.model.facts import BadInput, Fact, Notice, Place
 from restow.model.paths import Path
 from restow.model.reasons import Reason
 from restow.model.values import encode
 from restow.render.charts import Chart, Local, local_chart
+from restow.render.fields import text
 from restow.render.helm import template
-from restow.render.parts import Rendered, Unfollowed, text
+from restow.render.parts import Rendered
+from restow.render.programs import Unfollowed
+from restow.render.revisions import Revision
 from restow.render.survey import Survey
 
-_SOURCE = re.compile(rb"^# Source: [^/\n]+/(.+)\n", re.M)
 
-
-class FromTemplate(Rendered):
+class _FromTemplate(Rendered):
     """What one template has rendered."""
 
     def __init__(self, data: bytes, name: str, written: bytes) -> None:
         super().__init__(data, Place(name, 1))
-        self._lines = [line.lstrip(" -") or line for line in decoded(written).splitlines()]
+        self._lines = [
+            line.lstrip(" -") or line for line in written.decode("utf-8-sig", "replace").splitlines()
+        ]
 
     def line(self, path: Path) -> int:
-        """The template's line for as much of the path as it spells out, in the document of that kind."""
+        """Returns the line for as much of a path as the template spells out, in that kind's document."""
         lines, kind = self._lines, f"kind: {text(self.values, path[0], 'kind')}"
         at = next((at for at, line in enumerate(lines) if line.rstrip() == kind), 0)
         while at and lines[at - 1] != "---":
@@ -39,43 +43,45 @@ class FromTemplate(Rendered):
 
 
 def rendered_templates(
-    survey: Survey, folders: Iterable[str], crds: Sequence[Crd]
-) -> Iterator[Source | Notice]:
-    """Renders each chart that names one of the kinds: with the values of each pin, or else with its own."""
-    revision, kinds = survey.revision, {crd.kind for crd in crds}
-    served = [
-        name
-        for crd in crds
-        for version in map(crd.api_version, crd.served)
-        for name in (version, f"{version}/{crd.kind}")
-    ]
-    pinned = [chart for chart in survey.charts if isinstance(chart.origin, Local)]
-    included = {
-        folder for chart in pinned if isinstance(chart.origin, Local) for folder in chart.origin.folders
-    }
-    for folder in sorted(os.path.relpath(folder, revision.root).removesuffix(".") for folder in folders):
+    survey: Survey, files: Iterable[str], crds: Sequence[Crd]
+) -> tuple[list[Source], list[Notice]]:
+    """Renders each chart among some files, with the values of each pin or else with its own.
+
+    Returns what the templates render, and a warning for each chart that fails.
+    """
+    revision, root = survey.revision, survey.revision.root
+    listings = (os.path.realpath(file) for file in files if os.path.basename(file) == CHART)
+    folders = [posixpath.dirname(os.path.relpath(path, root)) for path in listings if is_inside(path, root)]
+    pinned = [(chart, chart.origin) for chart in survey.charts if isinstance(chart.origin, Local)]
+    included = {folder for _, origin in pinned for folder in origin.folders}
+    sources, warnings = list[Source](), []
+    for folder in sorted(folders):
         try:
-            charts = [chart for chart in pinned if chart.name == (folder or ".")]
-            if not charts and folder not in included:
-                charts = [Chart(origin=local_chart(revision, folder))]
-            for chart in charts:
-                origin = chart.origin
-                assert isinstance(origin, Local)
+            charts = [(chart, origin) for chart, origin in pinned if origin.folder == folder]
+            if folder not in included:
+                origin = local_chart(revision, folder)
+                charts = [(Chart(origin=origin), origin)]
+            for chart, origin in charts:
                 included.update(posixpath.join(folder, posixpath.dirname(path)) for path in origin.files)
-                given = encode([chart.values, chart.settings]).decode()
-                if origin.mentions(kinds) or any(kind in given for kind in kinds):
-                    for path, data in _by_template(template(chart, served)[0], origin).items():
-                        name = revision.shown(revision.resolve(folder, path))
-                        yield FromTemplate(data, name, origin.files[path])
+                sources += _templates(revision, chart, origin, crds)
         except (Unfollowed, BadInput) as error:
-            place = Place(revision.shown(posixpath.join(folder, "Chart.yaml")), 1)
+            place = Place(revision.shown(posixpath.join(folder, CHART)), 1)
             fact = Fact("render.templates-only", place=place, error=error)
-            yield Notice(Reason.FILE_NOT_CHECKED, fact, place=place)
+            warnings.append(Notice(Reason.FILE_NOT_CHECKED, fact, place=place))
+    return sources, warnings
 
 
-def _by_template(output: bytes, origin: Local) -> dict[str, bytes]:
-    """What a dependency renders stands at Chart.yaml."""
-    found, (_, *pieces) = defaultdict[str, bytes](bytes), _SOURCE.split(output)
-    for path, data in zip(map(os.fsdecode, pieces[::2]), pieces[1::2], strict=True):
-        found[path if path in origin.files else "Chart.yaml"] += b"---\n" + data
-    return found
+def _templates(revision: Revision, chart: Chart, origin: Local, crds: Sequence[Crd]) -> Iterator[Source]:
+    """Renders a chart if it names one of the kinds. What a dependency renders stands at Chart.yaml."""
+    inputs = [*origin.files.values(), encode([chart.values, chart.settings])]
+    if not any(crd.kind.encode() in data for crd in crds for data in inputs):
+        return
+    served = [(crd.api_version(version), crd.kind) for crd in crds for version in crd.served]
+    output, _ = template(chart, [name for api, kind in served for name in (api, f"{api}/{kind}")])
+    found: dict[str, str] = defaultdict(str)
+    for source, documents in by_source(output.decode(errors="replace"))[1:]:
+        path = source.partition("/")[2]
+        found[path if path in origin.files else CHART] += f"---{documents}"
+    for path, documents in found.items():
+        name = revision.shown(revision.resolve(origin.folder, path))
+        yield _FromTemplate(documents.encode(), name, origin.files[path])

@@ -1,61 +1,47 @@
-"""The objects by which Flux and Argo CD are told what to install."""
+"""The pins in files that are not rendered, so that a report can say what it did not check."""
 
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Protocol
 
+from restow.files.disk import CHART, KUSTOMIZATIONS
+from restow.files.source import Source
 from restow.model.facts import Place
 from restow.model.paths import Path
-from restow.model.values import Json
-from restow.render.parts import items, mapping, text
-from restow.render.revisions import Revision
-
-FLUX, ARGO_CD = "toolkit.fluxcd.io/", "argoproj.io/"
+from restow.render.argo_cd import sources_of
+from restow.render.fields import items, mapping, text
+from restow.render.objects import ARGO_CD, FLUX, Object, objects_of
 
 
 @dataclass(frozen=True)
-class Object:
-    value: Json
-    namespace: str
-    file: str
-    place: Callable[[Path], Place]
-    found_in: str | None = None  # the file or folder, unless an installer's object led here
-
-    @property
-    def kind(self) -> str:
-        return text(self.value, "kind")
-
-    @property
-    def name(self) -> str:
-        return text(self.value, "metadata", "name")
-
-    @property
-    def spec(self) -> Json:
-        return mapping(self.value, "spec")
-
-    @property
-    def known_as(self) -> list[tuple[str, str]]:
-        """Its kind and name, and those of the sources that Flux makes of it."""
-        made = items(self.spec, "artifacts") if self.kind == "ArtifactGenerator" else []
-        return [(self.kind, self.name), *(("ExternalArtifact", text(item, "name")) for item in made)]
-
-    def is_a(self, group: str, *kinds: str) -> bool:
-        return self.kind in kinds and group in text(self.value, "apiVersion")
+class Pin:
+    name: str
+    version: str
+    place: Place = field(compare=False)
 
 
-@dataclass(frozen=True)
-class Folder:
-    """A folder of this repository that an installer applies."""
+def pins_in(sources: Iterable[Source]) -> list[Pin]:
+    return [
+        Pin(name, text(obj.value, *path), obj.place(path))
+        for obj in objects_of(sources)
+        for name, path in _versions(obj)
+        if name
+    ]
 
-    path: str
-    overlay: Json = field(default_factory=dict)  # what it adds, as parts of a kustomization
-    variables: dict[str, str] = field(default_factory=dict)
-    recursive: bool = True
 
-
-class Surroundings(Protocol):
-    revision: Revision
-
-    def find(self, kind: str, name: str, namespace: str, near: Object) -> Object | None: ...
-
-    def is_here(self, url: str) -> bool: ...
+def _versions(obj: Object) -> Iterator[tuple[str, Path]]:
+    """Yields the name of each chart that an object pins, with the path to its version."""
+    if obj.is_a(FLUX, "HelmRelease", "HelmChart"):
+        spec = ("spec", "chart", "spec") if obj.kind == "HelmRelease" else ("spec",)
+        if mapping(obj.value, *spec):
+            yield text(obj.value, *spec, "chart") or obj.name, (*spec, "version")
+    elif obj.is_a(FLUX, "OCIRepository"):
+        key = next((key for key in ("digest", "semver") if text(obj.spec, "ref", key)), "tag")
+        yield obj.name, ("spec", "ref", key)
+    elif obj.is_a(ARGO_CD, "Application"):
+        for at, source in sources_of(obj.value):
+            artifact = text(source, "repoURL").partition("oci://")[2].rpartition("/")[2]
+            yield text(source, "chart") or artifact, (*at, "targetRevision")
+    elif obj.source.name.endswith((CHART, *KUSTOMIZATIONS)):
+        for key in ("dependencies", "helmCharts"):
+            for index, item in enumerate(items(obj.value, key)):
+                yield text(item, "name"), (key, index, "version")

@@ -2,26 +2,31 @@
 
 import contextlib
 import os
+import pathlib
 import re
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 
-from restow.model.facts import Fact
-from restow.render.parts import Unfollowed
+from restow.model.facts import Fact, RestowError
+from restow.model.redaction import harmless_in_helm
 
 _MOST_SECONDS = 180
 _OF_A_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 _LOGIN = re.compile(r"(?<=://)[^/@\s]*@|(?<=\?)[^\s\"]+")
-_TEMPLATE_LINE = re.compile(r"[\w./-]+/templates/[\w./-]+(?::\d+)?")
+
+
+class Unfollowed(RestowError):
+    """Says why a pin cannot be followed to the objects that it installs."""
 
 
 def without_login(text: str) -> str:
+    """Takes the password and the query, which may be a token, out of each URL in a text."""
     return _LOGIN.sub("", text)
 
 
 def own_environment() -> dict[str, str]:
-    """Git gives its hooks variables by which kustomize's clone would overwrite the user's repository."""
+    """Leaves out what Git gives its hooks, or kustomize's clone would overwrite the user's repository."""
     return {name: value for name, value in os.environ.items() if name not in _OF_A_HOOK}
 
 
@@ -33,7 +38,7 @@ def output_of(
     stdin: bytes = b"",
     sees_values: bool = False,
 ) -> bytes:
-    """The complaint of a program that `sees_values` may quote one, so only its place is passed on."""
+    """Returns what a program prints. If it `sees_values`, its complaint may quote one and is cut down."""
     program = " ".join(command[:2])
     try:
         done = subprocess.run(
@@ -49,20 +54,19 @@ def output_of(
     except subprocess.TimeoutExpired:
         raise Unfollowed(Fact("render.too-slow", program=program, seconds=_MOST_SECONDS)) from None
     except (OSError, ValueError):
-        raise Unfollowed(Fact("render.failed", program=program, at=None)) from None
+        raise Unfollowed(Fact("render.failed", program=program, said=None)) from None
     if not done.returncode:
         return done.stdout
     complaint = done.stderr.decode(errors="replace").strip()
     if sees_values:
-        at = _TEMPLATE_LINE.search(complaint)
-        raise Unfollowed(Fact("render.failed", program=program, at=at and at[0]))
+        raise Unfollowed(Fact("render.failed", program=program, said=harmless_in_helm(complaint)))
     said = without_login(complaint.rpartition("\n")[2].removeprefix("Error: "))[:300]
     raise Unfollowed(Fact("render.refused", program=program, said=said.rstrip(".")))
 
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[str]:
-    """Only its owner can read it, and it is deleted afterwards."""
+    """Makes a folder that only its owner can read, and deletes it afterwards."""
     try:
         with tempfile.TemporaryDirectory(prefix="restow-") as folder:
             yield folder
@@ -72,6 +76,6 @@ def scratch_folder() -> Iterator[str]:
 
 def write_files(folder: str, files: Mapping[str, bytes]) -> None:
     for path, data in files.items():
-        os.makedirs(os.path.dirname(full := os.path.join(folder, path)), exist_ok=True)
-        with open(full, "wb") as file:
-            file.write(data)
+        file = pathlib.Path(folder, path)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(data)

@@ -2,25 +2,32 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import TypeVar
 
-from restow.files.reading import KUSTOMIZATIONS, Release, read_sources, release_of
+from restow.files.disk import is_inside, repository_of
+from restow.files.reading import Release, read_sources, release_of
 from restow.files.source import Source
 from restow.model.crd import Crd
 from restow.model.facts import Again, BadInput, Fact, Notice
 from restow.model.reasons import Reason
-from restow.render.parts import Output, Part, Unfollowed
-from restow.render.revisions import Commit, Revision, repository_of
-from restow.render.survey import SUFFIXES, Memory, Survey
-from restow.render.unrendered import Pin, pins_in
+from restow.render.parts import Part, Rendered
+from restow.render.pins import pins_in
+from restow.render.programs import Unfollowed
+from restow.render.revisions import Commit, Revision
+from restow.render.survey import Memory, Survey
+
+T = TypeVar("T")
 
 _AT_ONCE = 4
 
 
 @dataclass(kw_only=True)
 class Releases:
+    """A release with the CRDs of the one before, and what could not be checked of either."""
+
     files: Release
     earlier: list[Crd] | None = None  # None if a cluster has them
     problems: list[Notice] = field(default_factory=list)
@@ -40,13 +47,27 @@ class Releases:
 def read_releases(
     paths: Sequence[str], *, against: Sequence[str] = (), base: str | None = None, render: bool = False
 ) -> Releases:
-    if not (base or render):
+    """Reads the release in some paths. The one before is in other paths, at a Git revision, or not wanted."""
+    if base or render:
+        try:
+            releases = _in_repository(paths, against, base, render=render)
+        except Unfollowed as error:
+            raise BadInput(error.fact) from None
+        has_parts = releases.before or releases.after or releases.unchanged
+        may_have_none = releases.earlier or (has_parts and releases.earlier is not None)
+    else:
         releases = _as_written(paths, read_sources(paths), read_sources(against) if against else None)
-        if not releases.files.charts:  # a chart may have dropped its last CRD
-            releases.require_crds()
-        if releases.earlier == []:
-            release_of(against, ()).require_crds()
-        return releases
+        may_have_none = False
+    if not (may_have_none or releases.files.charts):  # a chart may have dropped its last CRD
+        releases.require_crds()
+    if releases.earlier == [] and not releases.root:
+        release_of(against, ()).require_crds()
+    return releases
+
+
+def _in_repository(
+    paths: Sequence[str], against: Sequence[str], base: str | None, *, render: bool
+) -> Releases:
     with contextlib.ExitStack() as stack:
         now = Revision(_root_of(paths[0], needs_git=bool(base)))
         then = Commit(now.root, base, stack) if base else Revision(_root_of((against or paths)[0]))
@@ -55,29 +76,28 @@ def read_releases(
             if path not in later | earlier:
                 raise BadInput(Fact("convert.no-such-path", path=path))
         if render:
-            memory = Memory()
-            before = Survey(then, [*earlier.values()], memory) if base or against else None
-            releases = _rendered(paths, Survey(now, [*later.values()], memory), before)
+            memory: Memory = []
+            survey = Survey(now, later.values(), memory)
+            releases = _rendered(
+                paths, survey, Survey(then, earlier.values(), memory) if base or against else None
+            )
         else:
-            releases = _as_written(paths, [*_read(now, later)], [*_read(then, earlier)])
+            releases = _as_written(
+                paths, list(_read(now, later.values())), list(_read(then, earlier.values()))
+            )
     releases.root = now.root
-    has_parts = releases.before or releases.after or releases.unchanged
-    if not (releases.earlier or releases.files.charts or (has_parts and releases.earlier is not None)):
-        releases.require_crds()
     return releases
 
 
 def _root_of(path: str, *, needs_git: bool = False) -> str:
-    """The current folder decides if it holds the path, which may itself be a link that leads away."""
-    here, full = os.getcwd(), os.path.abspath(path)
+    """Returns the folder that no file may lead out of. The path itself may be a link that leads away."""
+    here, full, real = os.getcwd(), os.path.abspath(path), os.path.realpath(path)
     own = repository_of(here)
-    if own and os.path.commonpath([own, full]) == own:
-        return own
-    if root := repository_of(real := os.path.realpath(path)):
+    if root := own if own and is_inside(full, own) else repository_of(real):
         return root
     if needs_git:
         raise BadInput(Fact("render.no-repository", path=path))
-    if os.path.commonpath([here, full]) == here:
+    if is_inside(full, here):
         return here
     return real if os.path.isdir(real) else os.path.dirname(real)
 
@@ -89,84 +109,80 @@ def _present(revision: Revision, paths: Sequence[str]) -> dict[str, str]:
         relative = os.path.relpath(path, revision.root)
         if relative.startswith(".."):  # the way to the repository may lead through a link
             relative = os.path.relpath(os.path.realpath(path), revision.root)
-        real = _resolved(revision, relative)
+        real = revision.resolve("", relative)
         if revision.is_file(real) or revision.is_folder(real):
             found[path] = real
     return found
 
 
-def _resolved(revision: Revision, path: str) -> str:
-    try:
-        return revision.resolve("", path)
-    except Unfollowed as error:
-        raise BadInput(error.fact) from None
-
-
-def _read(revision: Revision, paths: dict[str, str]) -> Iterator[Source]:
-    for path in paths.values():
-        for file in revision.walk(path) if revision.is_folder(path) else [path]:
-            is_input = file == path or file.lower().endswith(SUFFIXES) or file.endswith(KUSTOMIZATIONS)
-            if is_input and revision.is_file(real := _resolved(revision, file)):
-                yield Source(revision.read(real), revision.shown(file))
+def _read(revision: Revision, paths: Iterable[str]) -> Iterator[Source]:
+    for path in paths:
+        for file in revision.walk(path):
+            real = revision.resolve("", file)
+            if real == file or revision.is_file(real):  # a dangling link at a commit could never be mended
+                yield revision.source(real)
 
 
 def _as_written(paths: Sequence[str], later: list[Source], earlier: list[Source] | None) -> Releases:
+    """Takes the CRDs that the files hold, and names the pins that only --render would check."""
     releases = Releases(files=release_of(paths, later))
-    rendering = () if "-" in paths else (Again(adding=("--render",)),)
+    remedies = () if "-" in paths else (Again(adding=("--render",)),)
     if earlier is not None:
         releases.earlier = release_of(paths, earlier).crds
-        releases.problems += (
-            Notice(Reason.UNPROVEN, _unrendered(pin), place=pin.place, remedies=rendering)
-            for pin in _changed(later, earlier)
-        )
-    if (pins := pins_in(later)) and (earlier is None or not (releases.files.crds or releases.problems)):
-        fact = Fact("render.only-pins", charts=sorted({pin.name for pin in pins}), place=pins[0].place)
-        releases.warnings.append(
-            Notice(Reason.FILE_NOT_CHECKED, fact, place=pins[0].place, remedies=rendering)
-        )
+        releases.problems = _changed_pins(later, earlier, remedies)
+    if (earlier is None or not (releases.files.crds or releases.problems)) and (pins := pins_in(later)):
+        place = pins[0].place
+        fact = Fact("render.only-pins", charts=sorted({pin.name for pin in pins}), place=place)
+        releases.warnings = [Notice(Reason.FILE_NOT_CHECKED, fact, place=place, remedies=remedies)]
     return releases
 
 
-def _changed(later: Sequence[Source], earlier: Sequence[Source]) -> list[Pin]:
-    """The pins that are new or have moved, and those of charts that have gone."""
-    after, before = pins_in(later), pins_in(earlier)
-    left, changed = before.copy(), []
-    for pin in after:
-        left.remove(pin) if pin in left else changed.append(pin)
-    return changed + [pin for pin in left if all(pin.name != other.name for other in changed)]
+def _changed_pins(
+    later: list[Source], earlier: list[Source], remedies: tuple[Again, ...] = ()
+) -> list[Notice]:
+    """Names the pins that are new or have moved, and those of charts that have gone."""
+    new, old, _ = _compared(pins_in(later), pins_in(earlier))
+    gone = [pin for pin in old if all(pin.name != other.name for other in new)]
+    notices = []
+    for pin in new + gone:
+        fact = Fact("render.pin-changed", place=pin.place, chart=pin.name, version=pin.version)
+        notices.append(Notice(Reason.UNPROVEN, fact, place=pin.place, remedies=remedies))
+    return notices
 
 
-def _unrendered(pin: Pin) -> Fact:
-    return Fact("render.pin-changed", place=pin.place, chart=pin.name, version=pin.version)
+def _compared(later: list[T], earlier: list[T]) -> tuple[list[T], list[T], list[T]]:
+    """Returns what only the later list has, what only the earlier one has, and what both have."""
+    new, old, common = [], earlier.copy(), []
+    for item in later:
+        if item in old:
+            old.remove(item)
+            common.append(item)
+        else:
+            new.append(item)
+    return new, old, common
 
 
 def _rendered(paths: Sequence[str], later: Survey, earlier: Survey | None) -> Releases:
-    before, after, unchanged = [*earlier.parts] if earlier else [], [], []
-    for part in later.parts:
-        twin = next((at for at, other in enumerate(before) if other.inputs == part.inputs), None)
-        after.append(part) if twin is None else unchanged.append(before.pop(twin))
+    """Renders the parts that differ between two revisions, or all those of the only one."""
+    after, before, unchanged = _compared(later.parts, earlier.parts if earlier else [])
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        outputs = list(pool.map(_tried, [*after, *before]))
+        outputs = list(pool.map(_tried, after + before))
     new, old = list[Source](), list[Source]()
     problems, warnings = list[Notice](), list[Notice]()
-    for index, (part, output) in enumerate(zip([*after, *before], outputs, strict=True)):
+    for index, (part, output) in enumerate(zip(after + before, outputs, strict=True)):
         is_earlier = index >= len(after)
-        if isinstance(output, Output):
-            (old if is_earlier else new).append(output.source)
-            warnings += (
-                _about(part, Reason.FILE_NOT_CHECKED, fact, is_earlier)
-                for fact in output.unknown
-                if not is_earlier or fact.kind == "render.range"
-            )
+        if isinstance(output, Rendered):
+            (old if is_earlier else new).append(output)
+            told = [fact for fact in output.unknown if not is_earlier or fact.kind == "render.range"]
+            warnings += (_about(part, Reason.FILE_NOT_CHECKED, fact, is_earlier) for fact in told)
         elif not is_earlier or all(notice.place != part.place for notice in problems):
-            problems.append(_about(part, Reason.UNPROVEN, output.fact, is_earlier))
-    files = release_of(paths, [*later.sources, *new])
-    crds = release_of(paths, [*earlier.sources, *old]).crds if earlier else None
-    if crds and problems:  # a CRD that seems to be gone may be in what could not be rendered
-        crds = [crd for crd in crds if any(crd.name == other.name for other in files.crds)]
-    if earlier:  # a fetched chart may pin others in turn
-        nested = _changed(new, old)
-        problems += (Notice(Reason.UNPROVEN, _unrendered(pin), place=pin.place) for pin in nested)
+            problems.append(_about(part, Reason.UNPROVEN, output, is_earlier))
+    files, crds = release_of(paths, later.sources + new), None
+    if earlier:
+        crds = release_of(paths, earlier.sources + old).crds
+        if problems:  # a CRD that seems to be gone may be in what could not be rendered
+            crds = [crd for crd in crds if any(crd.name == other.name for other in files.crds)]
+        problems += _changed_pins(new, old)  # a fetched chart may pin others in turn
     return Releases(
         files=files,
         earlier=crds,
@@ -179,11 +195,11 @@ def _rendered(paths: Sequence[str], later: Survey, earlier: Survey | None) -> Re
     )
 
 
-def _tried(part: Part) -> Output | Unfollowed:
+def _tried(part: Part) -> Rendered | Fact:
     try:
         return part.render()
     except Unfollowed as error:
-        return error
+        return error.fact
 
 
 def _about(part: Part, reason: Reason, what: Fact, is_earlier: bool) -> Notice:

@@ -1,60 +1,38 @@
 """A repository's files, now or at a commit. Paths begin at its root, and none leads out of it."""
 
 import contextlib
+import functools
 import os
-import pathlib
 import posixpath
+import re
 import subprocess
 from collections import defaultdict
-from collections.abc import Iterator
 
-from restow.files.reading import MOST_BYTES, label, read_bytes
+from restow.files.disk import MOST_BYTES, Disk, label
+from restow.files.source import Source
 from restow.model.facts import BadInput, Fact
-from restow.render.parts import Unfollowed
-from restow.render.programs import output_of, own_environment
+from restow.render.programs import Unfollowed, output_of, own_environment
 
 _MOST_LINKS = 40
 _MOST_FILES = 20_000  # of one chart, since links to folders can multiply them
+_FOLDER, _LINK, _SUBMODULE = "040000", "120000", "160000"  # Git's modes
+
+_parsed = functools.cache(Source)  # most files are the same at both revisions
 
 
-def repository_of(real: str) -> str | None:
-    """The root of the Git repository that holds a path."""
-    path = pathlib.Path(real)
-    return next((str(root) for root in (path, *path.parents) if os.path.lexists(root / ".git")), None)
-
-
-class Revision:
-    """The files as they are on disk."""
-
-    def __init__(self, root: str) -> None:
-        self.root = root
-
-    def link(self, path: str) -> str | None:
-        full = os.path.join(self.root, path)
-        return os.readlink(full) if os.path.islink(full) else None
-
-    def is_file(self, path: str) -> bool:
-        return os.path.isfile(os.path.join(self.root, path))
-
-    def is_folder(self, path: str) -> bool:
-        return os.path.isdir(os.path.join(self.root, path))
-
-    def names(self, folder: str) -> list[str]:
-        try:
-            return sorted(os.listdir(os.path.join(self.root, folder)))
-        except OSError as error:
-            raise BadInput(Fact("files.unreadable", file=self.shown(folder), cause=error.strerror)) from None
-
-    def read(self, path: str) -> bytes:
-        """Like the methods above, it takes a path that `resolve` has given."""
-        return read_bytes(os.path.join(self.root, path))
+class Revision(Disk):
+    """A checkout. The methods that it has from Disk take only a path that `resolve` has given."""
 
     def shown(self, path: str) -> str:
         return label(os.path.relpath(os.path.join(self.root, path)))
 
+    def source(self, file: str) -> Source:
+        return _parsed(self.read(file), self.shown(file))
+
     def resolve(self, folder: str, path: str) -> str:
-        """Follows each link and `..`. Git's own folder is outside too, as it may hold a token."""
-        real, pending, links = [*filter(None, folder.split("/"))], [path], 0
+        """Follows each link and `..`, but never outside, nor into Git's folder, which may hold a token."""
+        real = folder.split("/") if folder else []
+        pending, links = [path], 0
         while pending:
             step = pending.pop()
             leaves = step.startswith("/") or (step == ".." and not real) or step.casefold() == ".git"
@@ -73,15 +51,14 @@ class Revision:
         return "/".join(real)
 
     def existing(self, folder: str, path: str) -> str:
-        if not (self.is_file(real := self.resolve(folder, path)) or self.is_folder(real)):
+        """Resolves a path, which must lead to a file or a folder."""
+        real = self.resolve(folder, path)
+        if not (self.is_file(real) or self.is_folder(real)):
             raise Unfollowed(Fact("render.missing", path=real))
         return real
 
-    def content(self, folder: str, path: str) -> bytes | None:
-        return self.read(real) if self.is_file(real := self.resolve(folder, path)) else None
-
     def contents(self, top: str) -> dict[str, bytes]:
-        """Reads every file below a folder, by its path from there."""
+        """Reads every file below a folder, by its path from there. It follows links, as Helm does."""
         found, pending = dict[str, bytes](), [(top, "")]
         for _ in range(_MOST_FILES):
             if not pending:
@@ -90,23 +67,33 @@ class Revision:
             if self.is_file(real):
                 found[path] = self.read(real)
             elif self.is_folder(real):
-                names = (name for name in self.names(real) if name != ".git")
+                names = (name for name in sorted(self.entries(real)) if name != ".git")
                 pending += ((self.resolve(real, name), posixpath.join(path, name)) for name in names)
         raise Unfollowed(Fact("render.too-many-files", path=top, most=_MOST_FILES))
 
-    def walk(self, folder: str) -> Iterator[str]:
-        """Yields the files and links below a folder, but for those that a dot hides."""
-        for name in self.names(folder):
-            if not name.startswith("."):
-                path = posixpath.join(folder, name)
-                yield from self.walk(path) if self.link(path) is None and self.is_folder(path) else [path]
+    def is_checkout_of(self, url: str) -> bool:
+        """Tells whether a URL means this repository. For a checkout with no remote, any URL may."""
+        return not self._remotes or _project(url) in self._remotes
+
+    @functools.cached_property
+    def _remotes(self) -> set[str]:
+        try:
+            urls = [line.split()[1] for line in os.fsdecode(self.git("remote", "--verbose")).splitlines()]
+        except Unfollowed:
+            return set()
+        return {_project(url) for url in urls if re.search("[:@]", url)}
 
     def git(self, *arguments: str) -> bytes:
         return output_of(["git", *arguments], folder=self.root)
 
 
+def _project(url: str) -> str:
+    """Returns a repository's name, which is alike over ssh and https, on a mirror and in a fork."""
+    return re.split("[/:]", url.lower().rstrip("/").removesuffix(".git"))[-1]
+
+
 class Commit(Revision):
-    """It reads Git's objects, since a checkout or an archive would obey the commit's .gitattributes."""
+    """A commit, read from Git's objects, since a checkout or an archive would obey its .gitattributes."""
 
     def __init__(self, root: str, ref: str, stack: contextlib.ExitStack) -> None:
         super().__init__(root)
@@ -115,13 +102,12 @@ class Commit(Revision):
             listing = os.fsdecode(self.git("ls-tree", "-r", "-t", "-z", tree))
         except Unfollowed as error:
             raise BadInput(Fact("render.no-revision", ref=ref, error=error)) from None
-        self._entries = {"": ("040000", tree)}
-        self._names: dict[str, list[str]] = defaultdict(list)
-        for entry in filter(None, listing.split("\0")):
-            about, _, path = entry.partition("\t")
-            mode, _, digest = about.split()
-            self._entries[path] = mode, digest
-            self._names[posixpath.dirname(path)].append(posixpath.basename(path))
+        self._modes, self._digests = {"": _FOLDER}, {"": tree}
+        self._entries: dict[str, dict[str, bool]] = defaultdict(dict)
+        for mode, digest, path in re.findall("([0-9]+) [a-z]+ ([0-9a-f]+)\t([^\0]+)", listing):
+            if mode != _SUBMODULE:
+                self._modes[path], self._digests[path] = mode, digest
+                self._entries[posixpath.dirname(path)][posixpath.basename(path)] = mode == _FOLDER
         pipe = subprocess.PIPE
         self._reader = stack.enter_context(
             subprocess.Popen(
@@ -129,25 +115,22 @@ class Commit(Revision):
             )
         )
 
-    def _mode(self, path: str) -> str:
-        return self._entries.get(path, ("", ""))[0]
-
     def link(self, path: str) -> str | None:
-        return os.fsdecode(self.read(path)) if self._mode(path) == "120000" else None
+        return os.fsdecode(self.read(path)) if self._modes.get(path) == _LINK else None
 
     def is_file(self, path: str) -> bool:
-        return self._mode(path).startswith("100")
+        return self._modes.get(path) not in (None, _FOLDER, _LINK)
 
     def is_folder(self, path: str) -> bool:
-        return self._mode(path) == "040000"
+        return self._modes.get(path) == _FOLDER
 
-    def names(self, folder: str) -> list[str]:
-        return sorted(self._names[folder])
+    def entries(self, folder: str) -> dict[str, bool]:
+        return self._entries[folder]
 
     def read(self, path: str) -> bytes:
         asking, answers = self._reader.stdin, self._reader.stdout
         assert asking and answers
-        asking.write(f"{self._entries[path][1]}\n".encode())
+        asking.write(f"{self._digests[path]}\n".encode())
         asking.flush()
         size = answers.readline().rpartition(b" ")[2].strip()
         if not size.isdigit():

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from restow.convert.trees import Keys, Moves, has, moved, put, without
+from restow.convert.trees import Keys, Moves, children, has, keys_of, moved, put, without
 from restow.model.paths import Path
 from restow.model.values import Json, dig, same
 
@@ -15,14 +15,15 @@ def patched(obj: Json, patch: Any) -> tuple[Json, int]:
     if isinstance(patch, dict):
         return _merged(obj, without(patch, _IDENTITY)), 0
     misses = 0
-    for operation in patch if isinstance(patch, list) else ():
-        name, path = dig(operation, "op"), _steps(obj, dig(operation, "path"))
-        source = _steps(obj, dig(operation, "from"))
+    for _, operation in children(patch):
+        name = dig(operation, "op")
+        path, source = _steps(obj, dig(operation, "path")), _steps(obj, dig(operation, "from"))
         if not path or path in _IDENTITY:
             continue
-        misses += not has(obj, source or path) if name != "add" else dig(obj, *path[:-1]) is None
         value = dig(obj, *source) if source else operation.get("value")
-        misses += name == "test" and not same(dig(obj, *path), value)
+        is_there = dig(obj, *path[:-1]) is not None if name == "add" else has(obj, source or path)
+        if not is_there or (name == "test" and not same(dig(obj, *path), value)):
+            misses += 1
         if name in ("remove", "move"):
             obj = without(obj, [source or path])
         if name in ("add", "replace", "move", "copy"):
@@ -31,25 +32,27 @@ def patched(obj: Json, patch: Any) -> tuple[Json, int]:
 
 
 def touched(patch: Any) -> Iterator[Keys]:
-    """The fields that a patch reads or sets. A merge patch sets no name, kind or version."""
+    """Yields the fields that a patch reads or sets. A merge patch sets no name, kind or version."""
     if isinstance(patch, dict):
         yield from _merged_into(without(patch, _IDENTITY), ())
-    for operation in patch if isinstance(patch, list) else ():
+        return
+    for _, operation in children(patch):
         for pointer in (dig(operation, "path"), dig(operation, "from")):
             if isinstance(pointer, str):
-                yield tuple(step for step in _steps(None, pointer) if isinstance(step, str))
+                yield keys_of(_steps(None, pointer))
 
 
 def _merged_into(patch: Json, keys: Keys) -> Iterator[Keys]:
     for key, item in patch.items():
-        if isinstance(item, dict) and not {"apiVersion", "kind"} <= item.keys():
-            yield from _merged_into(item, (*keys, key)) if item or key == "metadata" else [(*keys, key)]
+        is_mapping = isinstance(item, dict) and not {"apiVersion", "kind"} <= item.keys()
+        if is_mapping and (item or key == "metadata"):
+            yield from _merged_into(item, (*keys, key))
         elif not key.startswith("$"):
             yield *keys, key
 
 
 def _merged(value: Any, patch: Any) -> Any:
-    """Kustomize knows no custom resource's list keys, so a list replaces a list."""
+    """Applies a merge patch. Kustomize knows no custom resource's list keys, so a list replaces a list."""
     if not isinstance(patch, dict):
         return patch
     result = dict(value) if isinstance(value, dict) and patch.get("$patch") != "replace" else {}
@@ -62,11 +65,14 @@ def _merged(value: Any, patch: Any) -> Any:
 
 
 def _steps(obj: Any, pointer: Any) -> Path:
+    """Turns a JSON pointer into a path of an object."""
     path: Path = ()
     for text in pointer.split("/")[1:200] if isinstance(pointer, str) else ():
         parent = dig(obj, *path)
-        if not isinstance(parent, dict) and (text == "-" or (text.isdecimal() and len(text) < 9)):
-            path += (int(text) if text != "-" else len(parent) if isinstance(parent, list) else 0,)
+        if not isinstance(parent, dict) and text == "-":
+            path += (len(parent) if isinstance(parent, list) else 0,)
+        elif not isinstance(parent, dict) and text.isdecimal() and len(text) < 9:
+            path += (int(text),)
         else:
             path += (text.replace("~1", "/").replace("~0", "~"),)
     return path
@@ -79,11 +85,12 @@ def _set(value: Any, path: Path, item: Any, *, insert: bool) -> Any:
     if not isinstance(step, int):
         return (value if isinstance(value, dict) else {}) | {step: inner}
     items = value if isinstance(value, list) else []
-    return [*items[:step], inner, *items[step + (not insert or len(path) > 1) :]]
+    rest = items[step:] if insert and len(path) == 1 else items[step + 1 :]
+    return [*items[:step], inner, *rest]
 
 
 def redirected(operations: list[Any], obj: Json, moves: Moves) -> list[Any]:
-    """A JSON patch whose paths follow the fields that move."""
+    """Returns a JSON patch whose paths follow the fields that move: the same list, if none does."""
     for index, operation in enumerate(operations):
         for key in ("path", "from"):
             path = _steps(obj, dig(operation, key))

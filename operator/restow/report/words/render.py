@@ -59,8 +59,8 @@ WORDS: Words = {
     "no-program": "There is no {program} on the PATH. Install it.",
     "too-slow": "{program} did not end within {seconds:duration}.",
     "refused": "{program} said: {said}.",
-    "failed": lambda program, at: (
-        f"{program} failed{f' at {at}' if at else ''}.",
+    "failed": lambda program, said: (
+        f"{program} failed{f': {said}' if said else ''}.",
         "Run it yourself to see why, since its message may quote a value. restow needs Helm 3.17 or later."
         if program.startswith("helm")
         else "Run it yourself to see why, since its message may quote a value.",
