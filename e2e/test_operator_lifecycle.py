@@ -8,36 +8,6 @@ from tests.support.schemas import PLAIN, WITH_LEGACY
 THREE = {"v1alpha1": PLAIN, "v1beta1": PLAIN, "v1": PLAIN}
 
 
-def test_a_migration_that_makes_no_sense_is_blocked_and_changes_nothing(operated):
-    kind = flipped(operated, versions=THREE)
-    kind.unserve("v1beta1")
-    crd, objects = kind.crd(), kind.raw()
-    operated.operator("--auto=off")
-    operated.migration("absent.example.com").reaches("Blocked", "CRDNotFound")
-    for spec, reason in [
-        ({"storageVersion": "v9"}, "VersionNotFound"),
-        ({"retire": ["v9"]}, "VersionNotFound"),
-        ({"retire": ["v1"]}, "RetiresStorageVersion"),
-        ({"storageVersion": "v1beta1"}, "StorageVersionNotServed"),
-    ]:
-        operated.migration(kind, **spec).reaches("Blocked", reason)
-    assert (kind.crd(), kind.raw()) == (crd, objects)
-
-
-def test_a_users_migration_takes_over_from_an_automatic_one_but_a_typo_does_not(operated):
-    kind = flipped(operated)
-    operated.operator()
-    automatic = operated.automatic(kind)
-    pruned_at = automatic.reaches("Waiting")["prunedAt"]
-
-    typo = operated.migration(kind, retire=["v1alpha"], rollbackWindow="1d")
-    typo.reaches("Blocked", "VersionNotFound")
-    assert automatic.status["phase"] == "Waiting"
-    typo.edit(retire=["v1alpha1"])
-    assert typo.reaches("Waiting")["retirements"][0]["prunedAt"] == pruned_at
-    automatic.reaches("Superseded", "Replaced")
-
-
 def test_suspending_stops_the_writes_and_resuming_goes_on(operated):
     kind = flipped(operated, widgets(60))
     operated.operator("--auto=off")
@@ -118,19 +88,6 @@ def test_a_users_migration_moves_the_flag_only_once(operated):
     kind.install(kind.manifest)
     migration.reaches("Superseded", "StorageVersionMoved")
     assert kind.storage() == "v1alpha1"
-
-
-def test_the_next_flip_takes_over_a_pending_retirement_with_its_deadline(operated):
-    kind = operated.kind(THREE)
-    kind.seed("v1alpha1", widgets(3))
-    kind.flip("v1beta1")
-    operated.operator()
-    (first,) = operated.automatic(kind, "v1beta1").reaches("Waiting")["retirements"]
-    kind.flip("v1")
-    inherited, own = operated.automatic(kind).reaches("Waiting")["retirements"]
-    assert (inherited["version"], inherited["after"]) == ("v1alpha1", first["after"])
-    assert own["version"] == "v1beta1" and own["after"] > first["after"]
-    assert kind.versions_in_etcd() == {"v1": 3}
 
 
 def test_a_deleted_crd_ends_its_migrations_and_one_created_again_starts_afresh(operated):

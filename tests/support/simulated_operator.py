@@ -56,7 +56,7 @@ class Operated(StandIn):
             job = self.job(passing=(CrdChanged, NoCluster), **settings)
             await job.api.get("/version")
             policy = Policy(auto=auto, window=window, controls=controls or {})
-            dispatcher = Dispatcher(job, policy, 1)
+            dispatcher = self.dispatcher = Dispatcher(job, policy, 1)
 
             def observe(_revision, name, _key, before, after):
                 asyncio.get_running_loop().call_later(0.01, _deliver, dispatcher, name, before, after)

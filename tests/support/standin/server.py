@@ -49,7 +49,7 @@ class Server:
         self.full = False  # etcd is out of space
         self.keeps_untrackable_managers = False  # as Kubernetes 1.37, where earlier ones erase them
         self.calls = Counter()  # by Resource
-        self.watches = Counter()
+        self.watches = Counter({CRDS: 1})  # every API server watches CRDs itself
         self._started = self.clock.now() - 3600
         self._snapshots = {}
 
