@@ -246,6 +246,19 @@ def test_the_old_shape_that_a_client_writes_back_after_the_move_is_moved_again(w
     assert_arrived(world, MOVED | {"a": MOVED["a"] | {"replicas": 7, "wait": 6000}})
 
 
+def test_an_object_that_gets_the_old_shape_just_before_its_write_is_converted_after_all(world):
+    kind, done = world.start({"v1alpha1": BOTH, "v1": BOTH}, {"a": {"host": "h"}}, [RULES[1]]), []
+    kind.flip("v1")
+
+    def write_first(request):
+        if not done and request.rewrites(kind):
+            done.append(world.cluster.patch(kind.path("v1alpha1", "a"), {"spec": {"wait": 6}}))
+
+    world.cluster.hook = write_first
+    assert world.migrate().ok
+    assert kind.specs() == {"a": {"host": "h", "wait": 6000}}
+
+
 @pytest.mark.parametrize("way", WAYS)
 def test_a_client_that_never_stops_writing_the_old_shape_is_named_and_loses_nothing(world, way):
     run = way(world)

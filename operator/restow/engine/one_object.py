@@ -32,13 +32,14 @@ class ObjectMigrator:
         self._backup = job.backup
         self._plan = plan
         self._rewriter = rewriter
-        self._attempts = Attempts(job, scan.outage, [plan.target, *plan.witnesses], self._once)
+        self._attempts = Attempts(job, scan.outage, [plan.target, *plan.witnesses], self.once)
 
     async def visit(self, views: Views, *, in_target: bool = False) -> list[Finding]:
         views.in_target = in_target
         return await self._attempts.see_through(views)
 
-    async def _once(self, views: Views) -> list[Finding]:
+    async def once(self, views: Views) -> list[Finding]:
+        """Makes a single attempt, for a caller that has more to decide again after a conflict."""
         proof = await self.prover.prove(views)
         if self._backup and any(finding.reason in AT_RISK for finding in proof.findings):
             shown = [version for version in self._plan.witnesses if version in views.read]

@@ -3,6 +3,7 @@
 from restow.kube.client import Api
 from restow.model.facts import RestowError
 from restow.model.findings import Finding
+from restow.model.ownership import entries_of
 from restow.model.resources import Resource
 from restow.model.values import Json
 
@@ -42,8 +43,8 @@ class Views:
 
     @property
     def entries(self) -> list[Json]:
-        """Returns its managedFields."""
-        return self.metadata.get("managedFields") or []
+        """Returns its managedFields, or none before any read."""
+        return entries_of(next(iter(self.read.values()))) if self.read else []
 
     def offer(self, version: str, obj: Json) -> bool:
         """Keeps a view if it is of the same moment as the others."""

@@ -126,10 +126,7 @@ class Sweep(Visitor):
         await self._migrator.prover.preview([views for views in batch if not self._in_target(views)])
 
     async def visit(self, views: Views) -> list[Finding]:
-        if views.read:
-            for entry in views.entries:
-                if is_old(self._plan, entry):
-                    self._outcome.tally.note_writer(f"{manager_of(entry)} ({version_of(entry)})")
+        self._note_writers(views)
         in_target = self._in_target(views)
         findings = await self._migrator.visit(views, in_target=in_target)
         if self._mode is Mode.RELABEL:
@@ -140,6 +137,11 @@ class Sweep(Visitor):
             # Someone else's write has migrated it, so only its labels are left.
             return [Finding(Reason.OWNERSHIP_NOT_MOVED, cause=Cause.NOT_WRITTEN)]
         return findings
+
+    def _note_writers(self, views: Views) -> None:
+        for entry in views.entries:
+            if is_old(self._plan, entry):
+                self._outcome.tally.note_writer(f"{manager_of(entry)} ({version_of(entry)})")
 
     async def finished_up_to(self, token: str) -> None:
         if self._validator and not token:

@@ -67,3 +67,16 @@ class GuardedWrites:
             except errors.ApiError:
                 break
         return None if as_sent(wanted, entries_of(reply)) else entries_of(reply)
+
+
+def replacing(obj: Json, values: Json, metadata: Json) -> list[Json]:
+    """Returns a JSON patch, good only for `obj` as it was read, that replaces keys of it and its metadata.
+
+    None removes a key. Below them null stays null, which a merge patch could not write.
+    """
+    metadata = metadata | {"resourceVersion": obj["metadata"]["resourceVersion"]}
+    places = {f"/{key.replace('~', '~0').replace('/', '~1')}": value for key, value in values.items()}
+    places |= {f"/metadata/{key}": value for key, value in metadata.items()}
+    # Adding first keeps a removal from failing in place of the conflict, if the object has changed.
+    patch = [{"op": "add", "path": place, "value": value} for place, value in places.items()]
+    return patch + [{"op": "remove", "path": place} for place, value in places.items() if value is None]

@@ -9,7 +9,7 @@ from restow.engine.crd_watch import CrdWatch
 from restow.engine.job import Job
 from restow.engine.proof.plan import ProofPlan
 from restow.engine.views import Views
-from restow.engine.write.guarded import GuardedWrites
+from restow.engine.write.guarded import GuardedWrites, replacing
 from restow.engine.write.sizes import at_limit, stored_size
 from restow.migrate.by_rules.reshaping import Reshaped, Reshaper
 from restow.migrate.by_rules.summary import Moved
@@ -75,6 +75,7 @@ class RulePass(Sweep):
             await super().preview([views for views, (_, result) in self._foreseen.items() if not result])
 
     async def visit(self, views: Views) -> list[Finding]:
+        self._note_writers(views)
         return await self._attempts.see_through(views)
 
     async def _shown(self, views: Views) -> dict[str, Json]:
@@ -86,8 +87,8 @@ class RulePass(Sweep):
         if seen != views.metadata["resourceVersion"]:
             (reshaped,) = await self._trial.results([shown])
         if reshaped is None:
-            # Under the scaffold that write keeps any value, and the next pass finds one in the old shape.
-            return await super().visit(views) if self._plan.sources else []
+            # After a conflict the rules must look again, or the write would relabel a value in the old shape.
+            return await self._migrator.once(views) if self._plan.sources else []
         findings = reshaped.findings
         needs_write = reshaped.changes or self._plan.sources or owns_fields(entries_of(reshaped.before))
         if self._mode is Mode.REWRITE and needs_write and not blocks(findings):
@@ -110,7 +111,7 @@ class RulePass(Sweep):
             status, expected = {"status": values.pop("status")}, after | {"status": before.get("status")}
             entries += unwritten_status(entries_of(before), after["apiVersion"])
         metadata = {"annotations": dig(after, "metadata", "annotations"), "managedFields": entries}
-        patch, size = _patch(before, values, metadata), stored_size(with_entries(after, entries))
+        patch, size = replacing(before, values, metadata), stored_size(with_entries(after, entries))
         if owners and at_limit(0, size) and at_limit(stored_size(before), size):
             return [Finding(Reason.REJECTED, cause=Cause.AT_SIZE_LIMIT)]
         if writes.admission.wants_dry_run(before):
@@ -133,23 +134,13 @@ class RulePass(Sweep):
         changed = _altered(expected, reply)
         findings = [Finding(Reason.CHANGED_BY_ADMISSION, changed)] if changed else []
         if status:
-            reply = await writes.send(views.path(self._target, "status"), _patch(reply, status, {}))
+            reply = await writes.send(views.path(self._target, "status"), replacing(reply, status, {}))
         left = await writes.mend_owners(path, owners, reply)
         if left == []:
             findings.append(Finding(Reason.OWNERSHIP_LOST))
         elif left and owns_fields(left):
             return [Finding(Reason.REJECTED, cause=Cause.OWNERS_KEPT)]  # the next run hands them back
         return findings
-
-
-def _patch(obj: Json, values: Json, metadata: Json) -> list[Json]:
-    """A merge patch cannot write null. In these places null means removal."""
-    metadata = metadata | {"resourceVersion": obj["metadata"]["resourceVersion"]}
-    places = {f"/{key.replace('~', '~0').replace('/', '~1')}": value for key, value in values.items()}
-    places |= {f"/metadata/{key}": value for key, value in metadata.items()}
-    # Adding first keeps a removal from failing in place of the conflict, if the object has changed.
-    patch = [{"op": "add", "path": place, "value": value} for place, value in places.items()]
-    return patch + [{"op": "remove", "path": place} for place, value in places.items() if value is None]
 
 
 def _altered(expected: Json, found: Json) -> Path | None:
