@@ -259,6 +259,20 @@ def test_an_object_that_gets_the_old_shape_just_before_its_write_is_converted_af
     assert kind.specs() == {"a": {"host": "h", "wait": 6000}}
 
 
+def test_the_old_shape_that_follows_a_lost_reply_keeps_its_label_and_is_converted(world):
+    run, writes = after_a_flip(world), itertools.count(1)
+
+    def interfere(request):
+        number = next(writes) if is_write(request) and request.path.endswith("/widgets/a") else 0
+        if number == 3:  # the second hands the fields back, and this repeats it
+            world.cluster.patch(world.kind.path("v1alpha1", "a"), {"spec": {"wait": 6}})
+        return DROP_REPLY if number == 2 else None
+
+    world.cluster.hook = interfere
+    assert run().ok
+    assert world.kind.specs()["a"]["wait"] == 6000
+
+
 @pytest.mark.parametrize("way", WAYS)
 def test_a_client_that_never_stops_writing_the_old_shape_is_named_and_loses_nothing(world, way):
     run = way(world)
@@ -414,6 +428,40 @@ def test_a_status_that_changes_in_place_is_converted_exactly_once(world, mishap,
     assert (stored["spec"], stored["status"]) == ({"wait": 2000}, {"wait": 5000, "phase": "up"})
     assert owners.keys() - {"x"} == {"owner", "it"}
     assert owners["it"] == {"status.wait", "status.phase"}
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_whatever_comes_between_its_writes_an_object_ends_with_the_value_that_was_written_last(world, seed):
+    chance, numbers = random.Random(seed), iter(range(5, 10))
+    schema = fields(spec=fields(wait=INTEGER), status=fields(wait=INTEGER))
+    rules = [{"multiply": {"from": f"{part}.wait", "by": 1000}} for part in ("spec", "status")]
+    kind = world.start({"v1alpha1": schema, "v1": schema}, {"a": {"wait": 2}}, rules)
+    meant = {"spec": {"wait": 2000}}
+
+    def interfere(request):
+        if not (is_write(request) and "/widgets/a" in request.path and chance.random() < 0.6):
+            return None
+        number, mishap = next(numbers, None), chance.choice(["kill", "lost reply", "spec", "status"])
+        if number and mishap == "kill":
+            raise Killed
+        if number and mishap != "lost reply":
+            version, factor = chance.choice([("v1alpha1", 1000), ("v1", 1)])
+            path = kind.path(version, "a") + ("/status" if mishap == "status" else "")
+            world.cluster.patch(path, {mishap: {"wait": number}}, fieldManager=chance.choice("xy"))
+            meant[mishap] = {"wait": number * factor}
+        return DROP_REPLY if number and mishap == "lost reply" else None
+
+    world.cluster.hook = interfere
+    for _ in range(6):
+        with contextlib.suppress(BaseExceptionGroup):
+            if world.migrate("v1").ok:
+                break
+
+    stored = kind.stored()["a"]
+    entries = stored["metadata"]["managedFields"]
+    assert {part: stored[part] for part in meant} == meant
+    assert {path for item in entries for path in owned(item)} == {(part, "wait") for part in meant}
+    assert {item["manager"] for item in entries} <= {"owner", "x", "y"}
 
 
 def test_a_dry_run_plans_the_move_and_writes_nothing(world):

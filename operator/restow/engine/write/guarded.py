@@ -45,10 +45,11 @@ class GuardedWrites:
         It returns None once all is well, or else the entries that the object is left with. `path` leads
         through the target version.
         """
-        api, wanted = self._job.api, sent
+        api, wanted, took_fields = self._job.api, sent, owns_fields(entries_of(reply))
         for _ in range(_MOST_MENDS):
             found = entries_of(reply)
-            if as_sent(wanted, found):
+            # Once restow's fields are back, any difference is a later write's, whose label must stay.
+            if as_sent(wanted, found) or (took_fields and found and not owns_fields(found)):
                 return None
             if owns_fields(found):  # the write added or changed a value
                 wanted = given_back(found, wanted)
