@@ -10,18 +10,20 @@ from jsonschema import Draft4Validator
 from restow.authoring.roundtrip import samples
 from restow.authoring.roundtrip.generating import Generator
 from restow.authoring.roundtrip.protocol import by_rules, strategy_none
+from restow.authoring.roundtrip.results import Results
 from restow.authoring.roundtrip.tester import Run
-from restow.authoring.roundtrip.trips import Tolerance
+from restow.authoring.roundtrip.trips import Tolerance, Traveller
 from restow.model.allowances import parse_allowances
 from restow.model.facts import quoted
 from restow.report.roundtrip import roundtrip_report
 from restow.report.wording import words
-from tests.conversions import BOOLEAN, EXAMPLE, NUMBER, conversion_of, crd_of, listed, mapped
+from tests.conversions import BOOLEAN, EXAMPLE, NUMBER, conversion_of, crd_of, listed, mapped, widget
 from tests.support.command import run_restow
 from tests.support.real_conversions import COLLECTOR, crd_file
 from tests.support.schemas import INTEGER, STRING, fields
 
 SPEC = fields(size=INTEGER, note=STRING, tags=listed(STRING))
+NOTE = 'metadata.annotations["example.com/note"]'
 TWINS = crd_of(v1alpha1=SPEC, v1=SPEC)
 
 
@@ -116,6 +118,34 @@ async def test_fields_that_only_the_annotation_carries_are_listed():
     expected = {"spec.size": True, "spec.disks.*[*].fast": True, "spec.timeout": False}
     assert only_in_annotation(entry, "v1alpha1") == expected
     assert "Nothing of spec.disks.*[*].fast, spec.size reaches v1" in words(entry.warnings[-1])
+
+
+async def test_an_annotation_that_a_rule_sometimes_converts_is_not_said_never_to_arrive():
+    conversion = conversion_of(fields(), fields(size=INTEGER), f"toNumber: {{from: '{NOTE}', to: spec.size}}")
+    objects = [widget("v1alpha1", {}, annotations={"example.com/note": text}) for text in ("7", "seven")]
+    results = Results(name="widgets", conversion=quoted("rules"), converts=True)
+
+    for trip in await Traveller(conversion.crd, by_rules(conversion), Tolerance()).trips(
+        objects, "v1alpha1", "v1"
+    ):
+        results.record(trip, live=True)
+    results.conclude()
+
+    assert results.only_in_annotation == [
+        {"path": NOTE, "from": "v1alpha1", "via": "v1", "count": 1, "always": False}
+    ]
+
+
+async def test_an_example_is_as_small_as_its_schema_allows():
+    name = STRING | {"pattern": "^[x-z]+$"}
+    spec = fields(size=INTEGER | {"minimum": 5}, names=listed(name) | {"minItems": 2}, other=STRING)
+    spec |= {"required": ["size"]}
+
+    report = await report_on(each_spec(lambda spec: spec.pop("names", None)), crd_of(v1alpha1=spec, v1=spec))
+
+    example = report["findings"][0]["example"]["spec"]
+    assert (sorted(example), len(example["names"])) == (["names", "size"], 2)
+    Draft4Validator(spec).validate(example)
 
 
 def test_rules_that_convert_nothing_fail_on_a_real_crd(tmp_path):

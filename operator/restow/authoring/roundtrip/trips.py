@@ -1,9 +1,9 @@
 """Takes objects to another version and back, as the API server would when it stores and reads them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from restow.authoring.roundtrip.generating import values_in
 from restow.authoring.roundtrip.protocol import Review, converted_objects
 from restow.kube.conversion_webhook import WebhookRefused
 from restow.model.allowances import Allowance, allowed_for
@@ -15,6 +15,7 @@ from restow.model.schema.validation import violations
 from restow.model.values import Json, differences, dig
 from restow.rules.kept.annotation import KEPT_PREFIX
 from restow.rules.kept.record import kept_paths
+from restow.rules.places import children
 
 Kind = Literal["lost", "changed", "mistyped", "invalid", "refused"]
 
@@ -92,7 +93,7 @@ class Traveller:
             else:
                 trip.stored = as_stored(result, away)
                 trip.kept = {_general(path, home) for path in kept_paths(result, source)}
-                trip.arrived = _fields_in(trip.sent, home, but=trip.kept)
+                trip.arrived = set(_fields_in(trip.sent, home, (), but=trip.kept))
         abroad = [trip for trip in trips if not trip.refusal]
         for trip, result in zip(
             abroad, await self.each([trip.stored for trip in abroad], source), strict=True
@@ -147,11 +148,18 @@ def _narrowed(obj: Json, path: Path) -> list[Path]:
     return [(*path[:2], key) for key in keys if not str(key).startswith(KEPT_PREFIX)]
 
 
-def _fields_in(obj: Json, schema: Schema, *, but: set[Path]) -> set[Path]:
-    """Returns the general paths of all that rules can reach in an object, less some and what is in them."""
-    reachable = obj | {"metadata": {"annotations": obj["metadata"].get("annotations")}}
-    paths = {_general(path, schema) for path, _, _ in values_in(reachable, schema)}
-    return {path for path in paths if but.isdisjoint(path[:depth] for depth in range(len(path) + 1))}
+def _fields_in(value: Any, schema: Schema, path: Path, *, but: set[Path]) -> Iterator[Path]:
+    """Yields the general paths in a value, less some and all that is below them."""
+    if path in but:
+        return
+    yield path
+    if path == ("metadata",):  # of which rules reach only the annotations
+        yield from {(*path, "annotations", key) for key in value.get("annotations") or ()} - but
+    elif schema is not ANYTHING:
+        for step, item in children(value):
+            yield from _fields_in(
+                item, schema.child(step) or ANYTHING, path + _general((step,), schema), but=but
+            )
 
 
 def _is_empty(value: Any) -> bool:
