@@ -1,4 +1,4 @@
-"""The rule files that a command is given, and the Python functions that they name."""
+"""Reads the rule files that a command is given, and loads the Python functions that they name."""
 
 import functools
 import sys
@@ -25,7 +25,7 @@ def read_rules(paths: Sequence[str]) -> dict[tuple[str, str], RuleSet]:
 
 
 def _function(place: str, reference: str) -> Function:
-    """`reference` is FILE:NAME, relative to the rule file at `place`."""
+    """Loads a function. `reference` is FILE:NAME, relative to the rule file at `place`."""
     file, _, name = reference.rpartition(":")
     if not file or not name.isidentifier():
         raise BadInput(Fact("rules.not-a-function", reference=reference))
@@ -53,9 +53,8 @@ def _module(path: Path) -> types.ModuleType:
     try:
         source = path.read_bytes()
     except (OSError, ValueError) as error:
-        raise BadInput(
-            Fact("files.unreadable", file=path, cause=getattr(error, "strerror", str(error)))
-        ) from None
+        cause = getattr(error, "strerror", str(error))
+        raise BadInput(Fact("files.unreadable", file=path, cause=cause)) from None
     module = sys.modules[f"rules:{path}"] = types.ModuleType(f"rules:{path}")  # dataclasses look it up
     module.__file__ = str(path)
     try:

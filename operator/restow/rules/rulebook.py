@@ -1,11 +1,11 @@
-"""The rules that a command was given for live objects, and the version that they take a CRD's objects to."""
+"""Holds the rules that a command was given for live objects, and picks the version that they lead to."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from restow.model.crd import Crd
 from restow.model.ordinary_writes import preferred_version
-from restow.rules.syntax import RuleSet
+from restow.rules.rule import RuleSet
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""A real control plane on loopback, for the demo, the tests and the benchmarks."""
+"""Runs a real control plane on loopback, for --sandbox, the demo and the tests. See `controlplane`."""

@@ -37,7 +37,7 @@ def own_binaries() -> Path | None:
 
 
 def kubernetes_version(like: str = DEFAULT_KUBERNETES) -> str:
-    """The user's choice comes first, and then what is nearest to the server `like`."""
+    """Gives the version that the user has chosen, or else the one nearest to the server `like`."""
     if not (folder := own_binaries()):
         return os.environ.get("RESTOW_KUBERNETES") or nearest_version(like)
     with contextlib.suppress(OSError):

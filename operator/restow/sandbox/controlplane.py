@@ -1,4 +1,4 @@
-"""etcd, kube-apiserver and kube-controller-manager on loopback, in a temporary folder."""
+"""Starts etcd, kube-apiserver and kube-controller-manager on loopback, in a temporary folder."""
 
 import contextlib
 import secrets
@@ -51,7 +51,7 @@ class ControlPlane:
         self.kubeconfig = self.write_kubeconfig("admin", {"token": self.token})
 
     def program(self, name: str) -> Path:
-        """envtest's folder has no controller manager, so the nearest one that can be downloaded stands in."""
+        """Finds a program. envtest's folder has no controller manager, so a downloaded one stands in."""
         own = self.binaries / name
         return own if own.exists() else download(nearest_version(self.version)) / name
 
@@ -110,8 +110,8 @@ class ControlPlane:
             urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls)
         )
         opener.addheaders = [("Authorization", f"Bearer {self.token}")]
-        for path in ("/readyz", "/api/v1/namespaces/default"):
-            process.wait_until(lambda url=server + path: opener.open(url, timeout=10).close())  # type: ignore[misc]
+        process.wait_until(lambda: opener.open(f"{server}/readyz", timeout=10).close())
+        process.wait_until(lambda: opener.open(f"{server}/api/v1/namespaces/default", timeout=10).close())
 
     def start_controllers(self, *controllers: str, flags: Sequence[str] = ()) -> Process:
         """Starts one more controller manager. Without `controllers` of its own it stands by for the Lease."""
@@ -162,7 +162,7 @@ class ControlPlane:
 def control_plane(
     version: str | None = None, *, flags: Sequence[str] = (), controllers: bool = True
 ) -> Iterator[ControlPlane]:
-    """`flags` go to every API server. Without `controllers` there is no controller manager."""
+    """Runs a control plane. `flags` go to every API server, and `controllers` adds a controller manager."""
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="restow-")))
         plane = ControlPlane(folder, version or kubernetes_version(), stack, flags)
@@ -172,7 +172,7 @@ def control_plane(
 
 
 class Sandboxes(contextlib.ExitStack):
-    """Starts an API server for each version that is asked for, and stops them all at its end."""
+    """This starts an API server for each version that is asked for, and stops them all at its end."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -180,7 +180,7 @@ class Sandboxes(contextlib.ExitStack):
         self._lock = threading.Lock()
 
     def like(self, server_version: str) -> ControlPlane:
-        """It blocks, so a running event loop must call it in a thread."""
+        """Returns the one most like a server. It blocks, so an event loop must call it in a thread."""
         with self._lock:
             if (version := kubernetes_version(server_version)) not in self._planes:
                 self._planes[version] = self.enter_context(control_plane(version, controllers=False))

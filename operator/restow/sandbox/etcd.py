@@ -1,4 +1,4 @@
-"""The sandbox's etcd, read directly: no API reply tells which version an object is stored in."""
+"""Reads and writes the sandbox's etcd directly: no API reply tells which version an object is stored in."""
 
 import base64
 import itertools
@@ -40,7 +40,7 @@ class Etcd:
         return int(self.call("kv/range", {"key": _base64(b"/")})["header"]["revision"])
 
     def items(self, prefix: str) -> Iterator[tuple[str, bytes]]:
-        """Keys, without the prefix, and their values."""
+        """Yields the keys below a prefix, without it, and their values."""
         request = _range(prefix) | {"limit": 500}
         while True:
             try:
@@ -58,7 +58,7 @@ class Etcd:
                 return
 
     def versions(self, crd_name: str) -> Counter[str]:
-        """How many of a CRD's objects are stored in each version."""
+        """Counts a CRD's objects by the version in which they are stored."""
         values = (decode(value) for _, value in self.items(prefix_of(crd_name)))
         return Counter(value["apiVersion"].rpartition("/")[2] for value in values)
 

@@ -1,6 +1,5 @@
-"""restow installed on a control plane that has no kubelet, so the Deployment's pod is a local process."""
+"""Installs restow on a control plane that has no kubelet, so each pod is a local process."""
 
-import contextlib
 import sys
 import uuid
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from restow.sandbox.processes import Process, reserve_port
 MANIFESTS = (Path(__file__).parent / "manifests").resolve()
 EXAMPLES = (Path(__file__).parent / "examples").resolve()
 NAMESPACE = "restow-system"
+RESTOW = (sys.executable, "-m", "restow")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,23 +46,20 @@ def account_token(plane: ControlPlane, namespace: str = NAMESPACE, account: str 
 def start_operator(
     plane: ControlPlane, *more_arguments: str, namespace: str = NAMESPACE, kubeconfig: Path | None = None
 ) -> Pod:
-    """With the Deployment's own arguments, as its service account."""
+    """Starts the operator with the Deployment's own arguments, and by default as its service account."""
     deployment = decode(plane.kubectl("-n", namespace, "get", "deployment/restow", "-o", "json"))
-    pod, name = deployment["spec"]["template"]["spec"], f"operator-{uuid.uuid4().hex[:8]}"
-    kubeconfig = kubeconfig or plane.write_kubeconfig(
-        name, {"token": account_token(plane, namespace, pod["serviceAccountName"])}
-    )
-    health, metrics, guard = reserve_port(), reserve_port(), reserve_port()
+    pod = deployment["spec"]["template"]["spec"]
+    health, metrics, guard = (str(reserve_port()) for _ in range(3))
     env = {
-        "KUBECONFIG": str(kubeconfig),
+        "KUBECONFIG": str(kubeconfig or _kubeconfig_of(plane, namespace, pod["serviceAccountName"])),
         "RESTOW_LISTEN": "127.0.0.1",
-        "RESTOW_HEALTH_PORT": str(health),
-        "RESTOW_METRICS_PORT": str(metrics),
-        "RESTOW_GUARD_PORT": str(guard),
+        "RESTOW_HEALTH_PORT": health,
+        "RESTOW_METRICS_PORT": metrics,
+        "RESTOW_GUARD_PORT": guard,
     }
     arguments = [*pod["containers"][0]["args"], f"--namespace={namespace}", *more_arguments]
     return Pod(
-        process=plane.spawn(name, [sys.executable, "-m", "restow", *arguments], env),
+        process=plane.spawn(f"operator-{health}", [*RESTOW, *arguments], env),
         health_url=f"http://127.0.0.1:{health}/healthz",
         metrics_url=f"http://127.0.0.1:{metrics}/metrics",
         guard_url=f"https://127.0.0.1:{guard}",
@@ -71,33 +68,34 @@ def start_operator(
 
 def set_up_guard(plane: ControlPlane, pod: Pod, namespace: str = NAMESPACE) -> None:
     """Runs what the install's Job runs, as its account, and waits until the pod's guard answers."""
-    name = f"guard-setup-{uuid.uuid4().hex[:8]}"
-    kubeconfig = plane.write_kubeconfig(
-        name, {"token": account_token(plane, namespace, "restow-guard-setup")}
-    )
-    arguments = ["guard-setup", f"--namespace={namespace}", f"--url={pod.guard_url}"]
-    job = plane.spawn(name, [sys.executable, "-m", "restow", *arguments], {"KUBECONFIG": str(kubeconfig)})
+    kubeconfig = _kubeconfig_of(plane, namespace, "restow-guard-setup")
+    command = [*RESTOW, "guard-setup", f"--namespace={namespace}", f"--url={pod.guard_url}"]
+    job = plane.spawn(kubeconfig.stem, command, {"KUBECONFIG": str(kubeconfig)})
     if job.popen.wait():
         raise SandboxError(quoted(job.tail))
 
-    def answers() -> None:
-        with contextlib.suppress(SandboxError):
+    def refuses_the_probe() -> bool:
+        try:
             plane.kubectl("create", "--dry-run=server", "--filename=-", stdin=encode(PROBE).decode())
-            raise OSError
+        except SandboxError:
+            return True
+        return False
 
-    pod.process.wait_until(answers, every=0.3)
+    pod.process.wait_until(refuses_the_probe, every=0.3)
+
+
+def _kubeconfig_of(plane: ControlPlane, namespace: str, account: str) -> Path:
+    user = {"token": account_token(plane, namespace, account)}
+    return plane.write_kubeconfig(f"{account}-{uuid.uuid4().hex[:8]}", user)
 
 
 def await_collector(plane: ControlPlane, crd_name: str, version: str) -> None:
-    """Until the controller manager watches the version. It looks for new resources every 30 seconds."""
+    """Waits until the controller manager watches the version. It looks for new resources every 30 seconds."""
     plural, _, group = crd_name.partition(".")
     one_open = (
         f'apiserver_longrunning_requests{{component="apiserver",group="{group}",resource="{plural}",'
         f'scope="cluster",subresource="",verb="WATCH",version="{version}"}} 1'
     )
-
-    def watched() -> None:
-        if one_open not in plane.kubectl("get", "--raw", "/metrics"):
-            raise OSError
-
-    plane.controller_manager.wait_until(watched, every=1)
+    plane.controller_manager.wait_until(
+        lambda: one_open in plane.kubectl("get", "--raw", "/metrics"), every=1
+    )

@@ -1,13 +1,13 @@
-"""Child processes that log to a file, see no ambient cluster, and are stopped by their own id."""
+"""Runs child processes that log to a file, see no ambient cluster, and are stopped by their own id."""
 
 import atexit
+import contextlib
 import os
 import socket
 import subprocess
+import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-
-import tenacity
 
 from restow.model.facts import Fact
 from restow.sandbox.binaries import ASSETS, SandboxError
@@ -16,7 +16,7 @@ _START_SECONDS = 120
 
 
 def reserve_port() -> int:
-    """A loopback port that nobody else is given while this process lives, however late its server starts.
+    """Returns a loopback port that nobody else is given while this process lives.
 
     Linux lets a server share the port with a socket that never listens, if both set SO_REUSEADDR.
     """
@@ -53,19 +53,14 @@ class Process:
             )
 
     def wait_until(self, ready: Callable[[], object], *, every: float = 0.1) -> None:
-        """Poll until `ready` stops raising OSError."""
-        try:
-            tenacity.Retrying(
-                retry=tenacity.retry_if_exception_type(OSError),
-                stop=lambda state: (
-                    self.popen.poll() is not None or (state.seconds_since_start or 0) > _START_SECONDS
-                ),
-                wait=tenacity.wait_fixed(every),
-                reraise=True,
-            )(ready)
-        except OSError as error:
-            name = Path(self.command[0]).name
-            raise SandboxError(Fact("sandbox.did-not-start", name=name, log=self.tail)) from error
+        """Polls until `ready` neither raises OSError nor returns False."""
+        deadline = time.monotonic() + _START_SECONDS
+        while self.popen.poll() is None and time.monotonic() < deadline:
+            with contextlib.suppress(OSError):
+                if ready() is not False:
+                    return
+            time.sleep(every)
+        raise SandboxError(Fact("sandbox.did-not-start", name=Path(self.command[0]).name, log=self.tail))
 
     @property
     def tail(self) -> str:
@@ -76,7 +71,7 @@ class Process:
         self.popen.wait()
 
     def terminate(self) -> int:
-        """Ask first, as a kubelet does. Returns the exit status."""
+        """Asks the process to end before it kills it, as a kubelet does. Returns the exit status."""
         self.popen.terminate()
         try:
             return self.popen.wait(timeout=30)
