@@ -10,7 +10,8 @@ from typing import Any
 
 import click
 
-from restow.files.reading import handwritten, label
+from restow.files.disk import label
+from restow.files.reading import handwritten
 from restow.model.facts import BadInput, Fact
 from restow.rules.rule import Function, RuleSet
 from restow.rules.syntax import parse_rule_files

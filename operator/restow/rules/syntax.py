@@ -22,7 +22,6 @@ from restow.rules.kept.annotation import KEPT_PREFIX, KEY
 from restow.rules.lifting import is_annotation
 from restow.rules.rule import ONE_WAY, Condition, Function, Rule, RuleSet, about, collections_in
 
-__all__ = ["RuleSet"]
 RULES_ANNOTATION = "restow.dev/conversion"
 # Finds the function that a rule names, given the place of the rule's file. It raises BadInput.
 Load = Callable[[str, str], Function]
@@ -65,7 +64,7 @@ def parse_rule_files(
     return found
 
 
-def rules_for(crd: Crd, from_file: RuleSet | None, _: object = None) -> RuleSet | None:
+def rules_for(crd: Crd, from_file: RuleSet | None) -> RuleSet | None:
     """Joins a file's rules with those in the CRD's annotation."""
     text = crd.annotations.get(RULES_ANNOTATION)
     if text is None:

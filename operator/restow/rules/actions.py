@@ -1,1 +1,0 @@
-from restow.rules.places import ABSENT as ABSENT

@@ -1,1 +1,0 @@
-from restow.rules.kept.annotation import KEPT_PREFIX as KEPT_PREFIX
