@@ -28,6 +28,10 @@ def reasons(notices):
     return [notice.reason for notice in notices]
 
 
+def refuse(obj):
+    raise ValueError("hunter2 is too short")
+
+
 def strand(kind):
     kind.cluster.patch(f"{kind.crd_path}/status", {"status": {"storedVersions": ["v1"]}})
     kind.remove("v1alpha1")
@@ -57,10 +61,6 @@ def test_a_refusal_never_quotes_a_child_that_is_a_secret(cluster):
     cluster.create(
         SECRETS.path("default"), {"metadata": {"name": "s", "ownerReferences": [reference]}, "data": data}
     )
-
-    def refuse(secret):
-        raise ValueError("hunter2 is too short")
-
     cluster.admission["secrets."] = refuse
 
     (blocked,) = repaired(cluster, kind).data["blockedObjects"]
@@ -68,6 +68,23 @@ def test_a_refusal_never_quotes_a_child_that_is_a_secret(cluster):
     assert (blocked["resource"], blocked["reason"]) == ("secrets", "Rejected")
     assert "guard.example.com" in blocked["message"]
     assert "hunter2" not in blocked["message"]
+
+
+def test_a_version_that_was_put_back_stays_while_a_child_names_it(cluster):
+    kind, children = flipped(cluster, {"owner": {}}), cluster.kind({"v1": PLAIN})
+    uid = kind.get("v1", "owner")["metadata"]["uid"]
+    reference = {"apiVersion": f"{kind.group}/v1alpha1", "kind": "Widget", "name": "owner", "uid": uid}
+    cluster.create(children.path("v1"), children.body("v1", "child", {}, ownerReferences=[reference]))
+    strand(kind)
+    cluster.admission[children.name] = refuse
+
+    assert reasons(repaired(cluster, kind).problems) == ["VersionInUse"]
+    assert (kind.versions_in_etcd(), kind.served()) == ({"v1": 1}, ["v1", "v1alpha1"])
+
+    del cluster.admission[children.name]
+
+    assert (repaired(cluster, kind).verdict, kind.served()) == ("repaired", ["v1"])
+    assert "v1alpha1" not in str(children.stored())
 
 
 def install(kind, name, status, spec):

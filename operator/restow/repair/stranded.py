@@ -68,6 +68,10 @@ async def move_stranded(job: Job, repair: CrdRepair) -> None:
 
 async def withdraw_versions(job: Job, repair: CrdRepair) -> None:
     """Removes the versions again, and whatever else a run that was killed has left in the CRD."""
+    if repair.stranded and not all(children.ok for children in repair.passes):
+        # The garbage collector would take the version's 404 for the owner's, and delete such a child.
+        fact = Fact("repair.children-at-stake", crd=repair.crd.name, versions=repair.stranded)
+        raise Problem(Reason.VERSION_IN_USE, fact, Again())
     repair.crd = _unchanged(await read_crd(job.api, repair.crd.name), repair)
     await _change_crd(job.api, repair, withdrawn(repair.crd))
     for version in repair.stranded:
