@@ -1,15 +1,9 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from restow.cli import options
 from restow.cli.common import Cluster, cluster_options
-
-if TYPE_CHECKING:
-    from restow.engine.job import Job
-    from restow.report.report import Report
 
 
 @click.command("repair")
@@ -59,9 +53,12 @@ def command(
     It also lets the deletion of a CRD go on that unreadable objects hold up.
     """
     from restow.cli.runner import run
+    from restow.engine.job import Job
     from restow.files.reading import read_crds
-    from restow.repair.repairing import Wishes, repair_crds
+    from restow.repair.repairing import repair_crds
+    from restow.repair.result import Wishes
     from restow.report.repair import repair_report
+    from restow.report.report import Report
 
     chosen = options.selection(names, every, () if names or every else files)
     earlier = chosen.in_files or (read_crds(files) if files else ())

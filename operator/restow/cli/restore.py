@@ -1,7 +1,5 @@
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -9,10 +7,6 @@ from restow.cli import options
 from restow.cli.common import Cluster, Parsed, cluster_options
 from restow.model.paths import Path as FieldPath
 from restow.model.paths import parse_path
-
-if TYPE_CHECKING:
-    from restow.engine.job import Job
-    from restow.report.report import Report
 
 
 @click.command("restore")
@@ -49,6 +43,8 @@ def command(
     Nothing is written to an object unless its CRD can hold the values.
     """
     from restow.cli.runner import run
+    from restow.engine.job import Job
+    from restow.report.report import Report
     from restow.report.restore import restore_report
     from restow.restore.backup_files import read_backup
     from restow.restore.restoring import restore

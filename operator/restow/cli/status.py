@@ -1,15 +1,9 @@
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from restow.cli import options
 from restow.cli.common import Cluster, cluster_options
-
-if TYPE_CHECKING:
-    from restow.engine.job import Job
-    from restow.report.report import Report
 
 
 @click.command("status")
@@ -27,6 +21,8 @@ def command(
     Exit status 0 means that every CRD is healthy.
     """
     from restow.cli.runner import run
+    from restow.engine.job import Job
+    from restow.report.report import Report
     from restow.report.status import status_report
     from restow.status.survey import survey
 
