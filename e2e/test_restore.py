@@ -229,7 +229,9 @@ def test_a_deleted_object_comes_back_only_after_the_way_back(cluster, tmp_path):
     back, create = deleted["commands"]
     assert (deleted["paths"], back) == (["spec.legacy"], f"restow migrate {kind.name} --to v1alpha1")
     assert recreated["commands"] == [back, f"restow restore {tmp_path} --overwrite --settle 0s"]
-    paste(cluster, create)  # too early
+    paste(cluster, create, code=1)  # too early
+    assert "deleted" not in kind.specs()
+    cluster.kubectl("create", "-f", *tmp_path.glob("*deleted*"))  # which does not know that
     assert kind.specs()["deleted"] == {"size": 1}
     cluster.call("DELETE", kind.path("v1", "deleted"))
     for command in (back, create, recreated["commands"][1]):

@@ -5,7 +5,7 @@ import pytest
 from restow.engine import backup
 from restow.migrate.steps import migrate_crd
 from restow.model.crd import Crd
-from restow.model.facts import Again, kubectl, restow
+from restow.model.facts import Again, restow
 from restow.repair.repairing import Wishes, repair_crds
 from restow.report.repair import repair_entry
 from restow.report.restore import restore_report
@@ -108,7 +108,7 @@ def test_an_object_that_was_deleted_by_itself_is_created_only_on_request(cluster
     kind = cluster.kind(LOSSY)
     save_unseen(kind, tmp_path, "a", {"legacy": "x"})
     (file,) = map(str, tmp_path.iterdir())
-    assert restored(cluster, tmp_path).findings[0].remedies == (kubectl("create", "-f", file),)
+    assert restored(cluster, tmp_path).findings[0].remedies == (Again(("--create",), ("--create",), (file,)),)
 
     save_unseen(kind, tmp_path, "a", {"legacy": "x"}, status={"ready": True})
     (create,) = restored(cluster, tmp_path).findings[0].remedies

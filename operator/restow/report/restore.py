@@ -100,9 +100,9 @@ def _advice(crd: Crd, group: Held, back: Sequence[Remedy]) -> tuple[str, Sequenc
     copies = [copy for copy, _ in group]
     match group[0][1].reason:
         case Reason.OBJECT_DELETED if any(obstacle.paths for _, obstacle in group):
-            return "restore.deleted-with-no-place", [*back, *_creations(crd, copies)] if back else []
+            return "restore.deleted-with-no-place", [*back, *_again(copies, "--create")] if back else []
         case Reason.OBJECT_DELETED:
-            return "restore.deleted", _creations(crd, copies)
+            return "restore.deleted", _again(copies, "--create")
         case Reason.OBJECT_RECREATED:
             return "restore.recreated", _again(copies, "--overwrite")
         case Reason.EDITED_SINCE:
@@ -138,15 +138,6 @@ def _way_back(crd: Crd, copies: list[Copy]) -> tuple[Fact | None, tuple[Remedy, 
     flags = ("--backup", "backup-before-restore", *repeated("--allow-loss", added)) if added else ()
     caveat, remedies = going_back(crd, version, *flags)
     return Fact("restore.or-go-back", version=version, caveat=caveat), remedies
-
-
-def _creations(crd: Crd, copies: list[Copy]) -> Sequence[Remedy]:
-    """Offers kubectl where it will do. It drops a status, and keeps references to owners that are gone."""
-    if len(copies) > _MOST_COMMANDS or any(
-        copy.version not in crd.served or copy.owner_uids or "status" in copy.saved for copy in copies
-    ):
-        return _again(copies, "--create")
-    return [kubectl("create", "-f", _operand(copy.file)) for copy in copies]
 
 
 def _again(copies: list[Copy], flag: str) -> list[Remedy]:

@@ -62,9 +62,12 @@ class Copy:
         saved: Json = decode(self.packed)
         return saved
 
-    def holds_default(self, crd: Crd, path: Path) -> bool:
-        """Says whether a value is its version's default, which a read shows although nobody stored it."""
-        return self.version in crd.versions and is_default(self.saved, path, crd.schema(self.version))
+    def without_defaults(self, crd: Crd, paths: list[Path]) -> list[Path]:
+        """Leaves out the defaults of the copy's version, which a read shows although nobody stored them."""
+        if self.version not in crd.versions:
+            return paths
+        saved, schema = self.saved, crd.schema(self.version)
+        return [path for path in paths if not is_default(saved, path, schema)]
 
 
 def read_backup(path: File) -> tuple[list[Copy], list[Fact]]:

@@ -13,7 +13,7 @@ from restow.model.schema.tree import as_stored, mistyped
 from restow.model.values import Json, differences
 from restow.restore.backup_files import Copy
 from restow.restore.result import Obstacle
-from restow.restore.writing import Mark, marked
+from restow.restore.writing import UNFINISHED
 
 
 def owners_first(objects: Sequence[list[Copy]]) -> Iterable[list[list[Copy]]]:
@@ -63,8 +63,9 @@ def _collection(crd: Crd, copy: Copy) -> str:
 
 
 def _body(crd: Crd, copy: Copy, references: list[Json]) -> Json:
-    version, body = _version(crd, copy), marked(copy.saved, Mark(created=True))
+    version, body = _version(crd, copy), copy.saved
     body["metadata"]["ownerReferences"] = references
+    body["metadata"].setdefault("annotations", {})[UNFINISHED] = "true"
     if crd.has_status(version):
         body.pop("status", None)
     return body | {"apiVersion": crd.api_version(version)}
@@ -76,7 +77,7 @@ def _values(obj: Json) -> Json:
 
 def _missing(crd: Crd, copy: Copy, before: Json, after: Json) -> list[Path]:
     found = differences(_values(before), _values(after))
-    return [item.path for item in found if item.kind != "added" and not copy.holds_default(crd, item.path)]
+    return copy.without_defaults(crd, [item.path for item in found if item.kind != "added"])
 
 
 async def _uid_now(api: Api, reference: Json, namespace: str) -> str | None:

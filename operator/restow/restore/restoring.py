@@ -30,7 +30,7 @@ from restow.restore.creating import create, owners_first, rehearse_creation
 from restow.restore.lost_values import is_another, lost_values, missing_values, still_wanted, was_set_since
 from restow.restore.merging import Merge, after_losses
 from restow.restore.result import Choices, CrdRestore, Obstacle
-from restow.restore.writing import former_owners, hand_back_fields, mark_of, write_values
+from restow.restore.writing import former_owners, hand_back_fields, is_unfinished, write_values
 
 _CONTENDED = (errors.Conflict, ObjectChanged)
 
@@ -153,8 +153,8 @@ class _Restorer:
 
     async def _put_back(self, views: Views, live: Json, copy: Copy, later: list[Copy], done: _Done) -> None:
         """Takes the live object in the copy's shape, and the later copies of that shape."""
-        choices, mark, another = self._choices, mark_of(live), is_another(copy, live)
-        done.created |= bool(mark and mark.created)
+        choices, another = self._choices, is_another(copy, live)
+        done.created |= is_unfinished(live)
         if another and not later and (done.created or copy.deleted):
             lost = missing_values(copy, live, choices.only, unfinished=done.created)
         else:
@@ -175,7 +175,7 @@ class _Restorer:
                 stored = await views.through(self._crd.storage)
                 await write_values(self._job.api, self._crd, stored, wanted, owners, dry_run=choices.dry_run)
                 done.paths += merge.restored
-        if not (written or choices.dry_run) and (mark or owns_fields(entries_of(live))):
+        if not (written or choices.dry_run) and (is_unfinished(live) or owns_fields(entries_of(live))):
             await self._make_writable(views, done)  # it is new, or a restore was killed between two writes
             await hand_back_fields(self._job.api, path, owners)
 
@@ -220,7 +220,7 @@ class _Restorer:
         wanted = prune(wanted, schema)
         again = self._merge(copy, left, await self._converted(wanted, storage, copy.version))
         gone = [path for path in again.restored + again.conflicts if path not in merge.conflicts]
-        unheld = [path for path in gone if not copy.holds_default(self._crd, path)]
+        unheld = copy.without_defaults(self._crd, gone)
         unheld += [path for path in mistyped(wanted, schema) if path not in mistyped(stored, schema)]
         if unheld:
             raise Obstacle(Reason.NO_PLACE_FOR_VALUE, unheld)

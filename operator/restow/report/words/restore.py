@@ -15,7 +15,7 @@ WORDS: Words = {
         "Install a release that has it, and restore again.",
     ),
     "objects": "{count:#object} ({names:list}): {advice}",
-    "deleted": "deleted since the backup. To have it back, create it from its file:",
+    "deleted": "deleted since the backup. To have it back:",
     "deleted-with-no-place": "deleted since the backup, and {storage} cannot hold {subject}. "
     "Before you create it again, install a release in which it can{way}.",
     "recreated": "created again since the backup. If the saved values still belong to it:",
