@@ -8,6 +8,7 @@ import pytest
 from restow.engine.job import Job
 from restow.migrate import bookmark
 from restow.migrate.steps import check_crd, migrate_crd
+from restow.model.migration.given_up import given_up
 from tests.support.engine import flipped, warned, widgets
 from tests.support.schemas import INTEGER, PLAIN, STRING, WITH_LEGACY, fields, with_spec
 from tests.support.standin import DROP, DROP_REPLY, StandIn
@@ -174,6 +175,17 @@ def test_a_webhook_within_reach_proves_a_page_at_a_time(cluster, reachable):
     proofs = sum("dryRun" in request.query and "/v1alpha1/" in request.path for request in cluster.requests)
     assert proofs == (16 + 1 if reachable else 120)  # the first page is a short one
     assert (kind.specs(), kind.versions_in_etcd()) == (specs, {"v1": 119, "v1alpha1": 1})
+
+
+def test_a_command_notes_on_the_crd_what_it_may_lose_from_its_first_write_until_it_prunes(cluster):
+    kind, noted = flipped(cluster, {"a": {"legacy": "x"}}, {"v1alpha1": WITH_LEGACY, "v1": PLAIN}), []
+    cluster.hook = lambda request: (
+        noted.append(given_up(cluster.crds[kind.name])) if request.rewrites(kind) else None
+    )
+
+    assert cluster.run(migrate_crd(cluster.job(allow_loss=(("spec", "legacy"),)), kind.name)).pruned
+
+    assert (noted, given_up(cluster.crds[kind.name])) == ([(("spec", "legacy"),)], ())
 
 
 class TestRunningAgain:

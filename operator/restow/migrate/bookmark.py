@@ -13,6 +13,7 @@ from restow.kube.client import Api
 from restow.kube.swapping import swap
 from restow.model.crd import Crd, Revision
 from restow.model.durations import format_time
+from restow.model.migration.given_up import GIVEN_UP
 from restow.model.resources import CRDS
 from restow.model.values import Json
 
@@ -36,7 +37,8 @@ def read_bookmark(crd: Crd, settle: float) -> str:
 
 
 def without_bookmark(crd: Crd) -> list[Json]:
-    return [condition for condition in crd.conditions if condition["type"] != _TYPE]
+    """Returns the CRD's conditions without what a command notes there while it migrates."""
+    return [condition for condition in crd.conditions if condition["type"] not in (_TYPE, GIVEN_UP)]
 
 
 async def leave_bookmark(api: Api, settled: Crd, watermark: str, settle: float) -> None:

@@ -24,6 +24,7 @@ async def prune_stored_versions(
         if not crd.revision.continues(proven_under) or not set(crd.stale) <= set(plan.sources):
             raise CrdChanged(crd.name)
         status: Json = {"storedVersions": [plan.target]} if crd.stale else {}
+        # Only a command leaves notes, and the operator's admission policy would refuse it their removal.
         if bookmarked and (rest := without_bookmark(crd)) != crd.conditions:
             status["conditions"] = rest
         if status:

@@ -4,10 +4,11 @@ import contextlib
 
 from restow.engine.views import Views
 from restow.kube import errors
-from restow.migrate.bookmark import FEWEST_OBJECTS, leave_bookmark, read_bookmark
+from restow.migrate.bookmark import FEWEST_OBJECTS, leave_bookmark, read_bookmark, set_condition
 from restow.migrate.sweep import Sweep
 from restow.model.findings import AtRisk, Cause, Finding, Tally, blocks
 from restow.model.migration.checkpoint import Checkpoint, written_since
+from restow.model.migration.given_up import given_up_condition
 from restow.model.paths import Path, allowed
 from restow.model.reasons import Reason
 
@@ -25,6 +26,9 @@ class ResumableSweep(Sweep):
             self._scan.began_at = read_bookmark(self._plan.crd, self._job.settle)
             self._resumed = bool(self._scan.began_at)
             self._owes_bookmark = not self._resumed
+            if self._plan.sources and self._plan.allow_loss:  # or the operator would blame another client
+                note = given_up_condition(self._plan.allow_loss, self._job.api.now())
+                await set_condition(self._job.api, self._plan.crd.name, note)
         if not (checkpoint and checkpoint.holds_for(self._plan.crd)):
             at_risk = self._left_at_risk(checkpoint) if checkpoint else None
             self._outcome.tally = Tally(most_named=self._job.most_named, at_risk=at_risk)
