@@ -4,7 +4,7 @@ The note in a backup says so. Without a note, a value that the live object lacks
 also have been removed on purpose, so it takes evidence to call it lost.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,8 @@ from restow.engine.backup import NOTE
 from restow.model.crd import Crd
 from restow.model.durations import parse_time
 from restow.model.ownership import ABSENT, entries_of, follow, written_at
-from restow.model.paths import Path, Step, covers
+from restow.model.paths import Path, covers
+from restow.model.schema.claims import values_at
 from restow.model.schema.tree import as_stored
 from restow.model.values import Json, differences, dig
 from restow.model.versions import precedes
@@ -36,7 +37,7 @@ def lost_values(copy: Copy, live: Json, crd: Crd, only: Sequence[Path]) -> Lost:
         return Lost([loss for loss in copy.losses if _is_chosen(only, loss.path)])
     if only:
         values = {key: value for key, value in saved.items() if key != "apiVersion"}
-        return Lost([Loss(path) for pattern in only for path in _matching(values, pattern)])
+        return Lost([Loss(path) for pattern in only for path, _ in values_at(values, pattern)])
     if losses := _by_schema(saved, copy.version, crd):
         return Lost(losses)
     found = [item for item in differences(saved, live) if item.kind != "added"]
@@ -87,16 +88,6 @@ def was_set_since(copy: Copy, live: Json, path: Path) -> bool:
 
 def _is_chosen(only: Sequence[Path], path: Path) -> bool:
     return not only or any(covers(pattern[: len(path)], path) for pattern in only)
-
-
-def _matching(value: Any, pattern: Path, path: Path = ()) -> Iterator[Path]:
-    if len(path) == len(pattern):
-        yield path
-    elif isinstance(value, dict | list):
-        steps: Sequence[Step] = list(value) if isinstance(value, dict) else range(len(value))
-        for step in steps:
-            if covers(pattern[: len(path) + 1], (*path, step)):
-                yield from _matching(at(value, (step,)), pattern, (*path, step))
 
 
 def _by_schema(saved: Json, version: str, crd: Crd) -> list[Loss]:

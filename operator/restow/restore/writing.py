@@ -5,6 +5,7 @@ object's managedFields say who those owners are, for a run that follows a kill.
 """
 
 from restow.engine.failures import objection_to
+from restow.engine.write.guarded import replacing
 from restow.kube import errors
 from restow.kube.client import Api
 from restow.kube.swapping import swap
@@ -70,15 +71,6 @@ async def write_values(
         await hand_back_fields(api, path, owners + former)
         raise
     await hand_back_fields(api, path, owners + former)
-
-
-def replacing(obj: Json, values: Json, metadata: Json) -> list[Json]:
-    """A merge patch cannot write null. In these places null means removal."""
-    metadata = metadata | {"resourceVersion": obj["metadata"]["resourceVersion"]}
-    places = {f"/{key.replace('~', '~0').replace('/', '~1')}": value for key, value in values.items()}
-    places |= {f"/metadata/{key}": value for key, value in metadata.items()}
-    patch = [{"op": "add", "path": place, "value": value} for place, value in places.items()]
-    return patch + [{"op": "remove", "path": place} for place, value in places.items() if value is None]
 
 
 def _trackable(crd: Crd, obj: Json) -> list[Json]:

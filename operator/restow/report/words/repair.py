@@ -48,8 +48,8 @@ WORDS: Words = {
     "Once they are fixed:",
     "orphans-at-stake": "The stranded objects are left as they are. With {versions:list} back in the CRD, "
     "the garbage collector would delete children whose owner is gone. Remove their references, or let it:",
-    "children-at-stake": "{crd} can be read again, and keeps {versions:list} for the children whose references "
-    "are not mended, or the garbage collector could delete them. Once they can be written:",
+    "children-at-stake": "{crd} can be read again, and keeps {versions:list} for the children whose "
+    "references are not mended, or the garbage collector could delete them. Once they can be written:",
     # A CRD that is being deleted
     "deletion-not-held": "It is being deleted, and no object that cannot be read holds that up.",
     "deletion-cannot-save": "The deletion goes on the moment the objects can be read, so none can be saved. "
