@@ -11,8 +11,8 @@ from restow.model.schema.tree import prune
 from restow.repair.helm_records import misfits, relabelled
 from restow.repair.owners import handing_back, is_taken_over
 from restow.repair.revived_versions import fenced, revived, withdrawn
+from restow.retire.checks.owner_references import setters
 from restow.retire.old_versions import is_outdated, repair_command, restored_versions
-from restow.retire.references import setters
 from tests.support import generated
 from tests.support.words import raises
 

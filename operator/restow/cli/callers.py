@@ -12,10 +12,12 @@ if TYPE_CHECKING:
 _PATH = click.Path(exists=True, allow_dash=True)
 _FORMS = "JSON lines, plain or gzipped; a folder of them; or - for standard input."
 
-
-_AUDIT_LOG = f"The API server's audit log, to name who calls a version: {_FORMS}"
-
-audit_log_option = click.option("--audit-log", type=_PATH, multiple=True, help=_AUDIT_LOG)
+audit_log_option = click.option(
+    "--audit-log",
+    type=_PATH,
+    multiple=True,
+    help=f"The API server's audit log, to name who calls a version: {_FORMS}",
+)
 ignore_caller_option = click.option(
     "--ignore-caller",
     metavar="USER",

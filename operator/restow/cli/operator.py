@@ -14,10 +14,16 @@ _PORT = click.IntRange(1, 65535)
 
 def _controls(flags: dict[str, Any]) -> Json:
     """Takes the flags that become fields of a Migration, and gives those that are not at their default."""
-    given = {"upTo": flags.pop("up_to"), "pace": flags.pop("pace")}
-    controls = {key: value for key, value in given.items() if value not in ("Retire", "gentle")}
-    names = {"schedule": "schedule", "duration": "duration", "timeZone": "time_zone"}
-    given = {key: flags.pop(f"maintenance_{name}") for key, name in names.items()}
+    controls: Json = {}
+    if (up_to := flags.pop("up_to")) != "Retire":
+        controls["upTo"] = up_to
+    if (pace := flags.pop("pace")) != "gentle":
+        controls["pace"] = pace
+    given = {
+        "schedule": flags.pop("maintenance_schedule"),
+        "duration": flags.pop("maintenance_duration"),
+        "timeZone": flags.pop("maintenance_time_zone"),
+    }
     if maintenance := {key: " ".join(value.split()) for key, value in given.items() if value is not None}:
         if not {"schedule", "duration"} <= maintenance.keys():
             raise click.UsageError(

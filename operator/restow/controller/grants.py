@@ -14,14 +14,13 @@ import tenacity
 from restow.kube import errors
 from restow.kube.client import Api
 from restow.kube.paging import objects
-from restow.model.resources import CRDS, Resource
+from restow.model.resources import API_SERVICES, CRDS, Resource
 from restow.model.values import Json, dig
 from restow.report.wording import words
 
 _ROLE = Resource("rbac.authorization.k8s.io", "v1", "clusterroles").path(name="restow-custom-resources")
-_API_SERVICES = Resource("apiregistration.k8s.io", "v1", "apiservices")
 _REVIEWS = Resource("authorization.k8s.io", "v1", "selfsubjectaccessreviews")
-_FOR_A_CRD = "kube-aggregator.kubernetes.io/automanaged", "true"  # the label of such an APIService
+_NOT_FOR_A_CRD = {"labelSelector": "kube-aggregator.kubernetes.io/automanaged!=true"}  # of APIServices
 _CHECK_SECONDS = 30  # an installer may have emptied the role
 _PAUSE_SECONDS = 1  # a release brings many CRDs at once
 _ADOPTION_SECONDS = 5
@@ -50,7 +49,7 @@ class Grants:
         self._lock = asyncio.Lock()
 
     def saw(self, crd: str, *, deleted: bool) -> None:
-        if (crd in self._crds) == deleted:
+        if (crd in self._crds) == deleted:  # it has gone and is named, or has come and is not
             self._changed.set()
 
     async def keep_current(self) -> None:
@@ -85,9 +84,9 @@ class Grants:
             log.warning("Cannot grant itself the rights on custom resources.", error=words(error))
 
     async def _write(self, role: Json) -> None:
-        api, (label, value) = self._api, _FOR_A_CRD
+        api = self._api
         crds = {crd["metadata"]["name"] async for crd in objects(api, CRDS, metadata_only=True)}
-        others = objects(api, _API_SERVICES, selectors={"labelSelector": f"{label}!={value}"})
+        others = objects(api, API_SERVICES, selectors=_NOT_FOR_A_CRD)
         rules = granted_rules(crds, {service["spec"].get("group") async for service in others})
         before = role.get("rules") or []
         if rules != before:

@@ -33,6 +33,8 @@ def _escaped(part: str) -> str:
     return quote(part, safe="")
 
 
+API_SERVICES = Resource("apiregistration.k8s.io", "v1", "apiservices")
+CONFIG_MAPS = Resource("", "v1", "configmaps")
 CRDS = Resource("apiextensions.k8s.io", "v1", "customresourcedefinitions")
 EVENTS = Resource("", "v1", "events")
 LEASES = Resource("coordination.k8s.io", "v1", "leases")

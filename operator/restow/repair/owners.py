@@ -22,9 +22,8 @@ from restow.model.reasons import Reason
 from restow.model.resources import Resource
 from restow.model.values import Json, dig
 from restow.repair.result import CrdRepair, Part
-from restow.retire.checks.owner_references import children_in
+from restow.retire.checks.owner_references import children_in, references_of
 from restow.retire.old_versions import is_gone
-from restow.retire.references import references_of
 
 
 async def mend_references(job: Job, repairs: Sequence[CrdRepair], resources: Sequence[Resource]) -> None:
@@ -35,9 +34,9 @@ async def mend_references(job: Job, repairs: Sequence[CrdRepair], resources: Seq
         repair.part(Part.REFERENCES)
     for resource in resources:
         children = defaultdict[CrdRepair, list[tuple[str, str]]](list)
-        async for child in children_in(job.api, resource, references_of, unread):
-            for repair in _concerned(child.metadata, by_kind):
-                children[repair].append((child.namespace, child.metadata["name"]))
+        async for metadata in children_in(job.api, resource, unread):
+            for repair in _concerned(metadata, by_kind):
+                children[repair].append((metadata.get("namespace", ""), metadata["name"]))
         resource_job = job.about(full_name(resource))
         # A loss that was allowed for the CRDs under repair says nothing about another.
         if not any(repair.crd.name == full_name(resource) for repair in repairs):

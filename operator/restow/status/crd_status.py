@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice, kubectl, quoted, restow
-from restow.model.migration.phases import Phase
+from restow.model.migration.precedence import arbitrate
 from restow.model.migration.resource import Migration
-from restow.model.migration.succession import arbitrate
+from restow.model.migration.status import Phase
 from restow.model.prunes import foreign_prune
 from restow.model.reasons import Reason
 from restow.model.values import Json

@@ -7,8 +7,8 @@ from restow.model.crd import Crd
 from restow.model.facts import Fact, Remedy, kubectl, quoted, restow
 from restow.model.installers import managed_by
 from restow.model.migration.permits import approval
-from restow.model.migration.phases import Phase
 from restow.model.migration.resource import Migration
+from restow.model.migration.status import Phase
 from restow.model.reasons import Reason
 from restow.model.versions import precedes, ranked
 

@@ -81,9 +81,9 @@ WORDS: Words = {
         "{count:#object}, so it does not show that their managers followed."
     ),
     "relabelled": (
-        "These field managers applied through {version} before restow relabelled their entries, and have "
-        "changed nothing since: {managers:list}.",
-        "If their manifests still name that version, their next apply fails once it is unserved.",
+        "{managers:list} applied through {version}.",
+        "restow has since relabelled those entries, and the managers have changed nothing. If their "
+        "manifests still name that version, their next apply fails once it is unserved.",
     ),
     "wrote-earlier": (
         "These field managers have written through {version}, though not just now: {managers:list}.",

@@ -22,11 +22,10 @@ from restow.model.checks import Check, Result, first_few
 from restow.model.crd import Crd
 from restow.model.facts import BadInput, Fact
 from restow.model.paths import Path
-from restow.model.resources import SECRETS, Resource
+from restow.model.resources import CONFIG_MAPS, SECRETS, Resource
 from restow.model.values import Json, object_name
 from restow.retire.old_versions import repair_command
 
-_CONFIG_MAPS = Resource("", "v1", "configmaps")
 _RECORDS = {"labelSelector": "owner=helm,name,version"}
 _MOST_BYTES = 128 << 20
 _DAMAGED = (errors.NotFound, KeyError, ValueError, zlib.error)
@@ -44,7 +43,7 @@ class Release:
 
 async def current_releases(api: Api, unread: list[str]) -> AsyncIterator[Release]:
     """Yields the revision of each release that an upgrade starts from. A damaged one goes to `unread`."""
-    for resource in (SECRETS, _CONFIG_MAPS):
+    for resource in (SECRETS, CONFIG_MAPS):
         histories: defaultdict[str, list[Json]] = defaultdict(list)
         async for obj in objects(api, resource, metadata_only=True, selectors=_RECORDS):
             metadata = {key: obj["metadata"][key] for key in ("namespace", "name", "labels")}

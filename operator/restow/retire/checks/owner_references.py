@@ -4,12 +4,11 @@ Once that version is unserved, the garbage collector cannot look the owner up, a
 """
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
+from collections.abc import AsyncIterator
 
 from restow.kube import errors
 from restow.kube.client import Api
-from restow.kube.discovery import collectable_resources
+from restow.kube.discovery import collectable_resources, full_name
 from restow.kube.paging import objects
 from restow.model.checks import Check, Counts, Result, first_few
 from restow.model.crd import Crd
@@ -18,20 +17,6 @@ from restow.model.ownership import manager_of
 from restow.model.resources import Resource
 from restow.model.values import Json, dig, object_name
 from restow.retire.old_versions import repair_command
-
-
-@dataclass(frozen=True)
-class Child:
-    resource: Resource
-    metadata: Json
-
-    @property
-    def namespace(self) -> str:
-        return str(self.metadata.get("namespace", ""))
-
-    @property
-    def path(self) -> str:
-        return self.resource.path(self.namespace, self.metadata["name"])
 
 
 def references_of(metadata: Json) -> list[Json]:
@@ -48,25 +33,19 @@ def setters(metadata: Json, references: list[Json]) -> set[str]:
     }
 
 
-def resource_name(resource: Resource) -> str:
-    return f"{resource.plural}.{resource.group}".rstrip(".")
-
-
-async def children_in(
-    api: Api, resource: Resource, wanted: Callable[[Json], object], unread: list[str | Fact]
-) -> AsyncIterator[Child]:
-    """Yields the objects whose metadata is `wanted`. A resource that cannot be listed goes to `unread`."""
+async def children_in(api: Api, resource: Resource, unread: list[str | Fact]) -> AsyncIterator[Json]:
+    """Yields the metadata of each object that has an owner. A resource that fails is added to `unread`."""
     try:
         async for obj in objects(api, resource, metadata_only=True):
-            if wanted(obj["metadata"]):
-                yield Child(resource, obj["metadata"])
+            if references_of(obj["metadata"]):
+                yield obj["metadata"]
     except errors.NoCluster:
         raise
     except errors.ApiError as error:
         # A CRD that was deleted since discovery has no objects. One that lost this version may have.
         gone = isinstance(error, errors.NotServed | errors.NotFound) and await _gone(api, resource)
         if not gone:
-            unread.append(unlisted(resource_name(resource), error))
+            unread.append(unlisted(full_name(resource), error))
 
 
 def unlisted(resource: str, error: errors.ApiError) -> str | Fact:
@@ -76,7 +55,7 @@ def unlisted(resource: str, error: errors.ApiError) -> str | Fact:
 
 async def _gone(api: Api, resource: Resource) -> bool:
     resources, _ = await collectable_resources(api)
-    return resource_name(resource) not in map(resource_name, resources)
+    return full_name(resource) not in map(full_name, resources)
 
 
 class References:
@@ -89,23 +68,23 @@ class References:
         self.children: defaultdict[tuple[str, str], Counts] = defaultdict(Counts)
         self.setters: defaultdict[tuple[str, str], tuple[str, ...]] = defaultdict(tuple)
 
-    def add(self, child: Child) -> None:
-        resource, name = resource_name(child.resource), object_name(child.namespace, child.metadata["name"])
+    def add(self, resource: str, metadata: Json) -> None:
+        name = object_name(metadata.get("namespace"), metadata["name"])
         self.owned.count([resource], name)
         by_owner = defaultdict(list)
-        for reference in references_of(child.metadata):
+        for reference in references_of(metadata):
             by_owner[reference["apiVersion"], reference["kind"]].append(reference)
         for owner, references in by_owner.items():
             self.children[owner].count([resource], name)
-            self.setters[owner] = first_few({*self.setters[owner], *setters(child.metadata, references)})
+            self.setters[owner] = first_few({*self.setters[owner], *setters(metadata, references)})
 
 
 async def find_references(api: Api) -> References:
     resources, unread = await collectable_resources(api)
     found = References([*unread])
     for resource in resources:
-        async for child in children_in(api, resource, references_of, found.unread):
-            found.add(child)
+        async for metadata in children_in(api, resource, found.unread):
+            found.add(full_name(resource), metadata)
     return found
 
 

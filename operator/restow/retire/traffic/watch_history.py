@@ -14,10 +14,9 @@ from restow.model.crd import Crd
 from restow.model.durations import parse_time
 from restow.model.facts import Fact
 from restow.model.installers import last_change
-from restow.model.resources import Resource, group_path
+from restow.model.resources import API_SERVICES, group_path
 from restow.model.versions import ranked
 
-_API_SERVICES = Resource("apiregistration.k8s.io", "v1", "apiservices")
 _NOTICING_SECONDS = 40  # it reads discovery every 30
 _REGISTERING_SECONDS = 1
 
@@ -78,7 +77,7 @@ async def read_history(api: Api, crd: Crd, version: str) -> History:
     try:
         registered = {
             item["metadata"]["name"]: parse_time(item["metadata"]["creationTimestamp"])
-            async for item in objects(api, _API_SERVICES, metadata_only=True)
+            async for item in objects(api, API_SERVICES, metadata_only=True)
         }
         served_since = {name: registered[f"{name}.{crd.group}"] for name in versions}
         offered = await api.get(group_path(crd.group, versions[0]))
