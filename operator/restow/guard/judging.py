@@ -101,11 +101,9 @@ def _remedies(review: Review, harm: Harm, allow: Remedy) -> list[Remedy]:
 
 async def _judge_deletion(api: Api, review: Review) -> Verdict:
     crd, fact = review.present, Fact("guard.deletes-unreadable")
-    # A list through the oldest stored version is the least likely to need a webhook.
-    version = next(version for version in (*crd.stored, *crd.served) if version in crd.served)
     with contextlib.suppress(TimeoutError, *_UNREADABLE):
         async with asyncio.timeout(_HANGING_SECONDS if crd.webhook else None):
-            page = await api.get(crd.resource(version).path(), {"limit": 1}, accept=METADATA_LIST)
+            page = await api.get(crd.resource(crd.listable[0]).path(), {"limit": 1}, accept=METADATA_LIST)
         if not page["items"]:
             return Verdict(revision=page["metadata"]["resourceVersion"])
         first, count = page["items"][0]["metadata"], 1 + page["metadata"].get("remainingItemCount", 0)

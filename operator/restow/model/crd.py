@@ -59,6 +59,11 @@ class Crd:
         """Lists the versions, other than the storage version, in which etcd may still hold objects."""
         return [version for version in self.stored if version != self.storage]
 
+    @property
+    def listable(self) -> list[str]:
+        """Lists the served versions, the stored ones first: those are the least likely to need a webhook."""
+        return [version for version in dict.fromkeys([*self.stored, *self.served]) if version in self.served]
+
     @functools.cached_property
     def revision(self) -> Revision:
         # caBundle rotates by itself and changes no conversion.

@@ -24,7 +24,7 @@ PROBE: Json = {
 
 
 def judged(manifest: Json, present: Crd) -> Json:
-    """The manifest with a pass for the guard, which is good for the next change of `present` alone."""
+    """Returns the manifest with a pass for the guard, good for the next change of `present` alone."""
     metadata = manifest["metadata"]
     annotations = (metadata.get("annotations") or {}) | {JUDGED: str(present.revision.generation)}
     return manifest | {"metadata": metadata | {"annotations": annotations}}

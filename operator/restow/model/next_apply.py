@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from restow.model.crd import Crd
 from restow.model.facts import Command, repeated, restow
-from restow.model.ownership import entries_of
+from restow.model.ownership import entries_of, manager_of, version_of
 from restow.model.schema.comparison import pairs
 from restow.model.schema.tree import fits
 from restow.model.values import Json
@@ -16,7 +16,7 @@ from restow.model.versions import precedes
 
 
 def risky_versions(crd: Crd, version: str) -> set[str]:
-    """The listed versions that cannot hold every object of `version`. A webhook gives each its own shape."""
+    """Returns the versions that cannot hold every object of `version`. A webhook gives each its own."""
     return {
         other
         for other in crd.versions
@@ -30,18 +30,14 @@ def risky_versions(crd: Crd, version: str) -> set[str]:
 
 
 def failing_entries(crd: Crd, obj: Json, version: str) -> list[tuple[str, str]]:
-    """The manager and the version of each entry that fails an apply. `obj` is as `version` shows it."""
+    """Returns the manager and version of each entry that fails an apply. `obj` is as `version` shows it."""
 
     def fails(named: str) -> bool:
         if named not in crd.versions:
             return True
         return named != version and crd.webhook is None and not fits(obj, crd.schema(named))
 
-    entries = [
-        (entry.get("manager", "unknown"), entry.get("apiVersion", "").rpartition("/")[2])
-        for entry in entries_of(obj)
-    ]
-    return [(manager, named) for manager, named in entries if fails(named)]
+    return [(manager_of(entry), version_of(entry)) for entry in entries_of(obj) if fails(version_of(entry))]
 
 
 def relabelling(crd: Crd, versions: Collection[str]) -> Command:

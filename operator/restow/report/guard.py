@@ -46,7 +46,7 @@ def warnings(review: Review, verdict: Verdict) -> list[str]:
 
 
 def trace(review: Review, verdict: Verdict, *, refused: bool) -> str:
-    """For an Event and the log."""
+    """Returns one line for an Event and the log."""
     lead = f"{'Refused' if refused else 'Allowed'} {_ASKED[review.operation]} {review.present.name}"
     return inert(" ".join([f"{lead}, by {review.user}.", *_told([*verdict.harms, *verdict.allowed])]))
 

@@ -61,7 +61,7 @@ async def _prunes(api: Api, owner: Owner) -> bool:
 
 
 async def _count(api: Api, crd: Crd) -> int | None:
-    for version in (version for version in (*crd.stored, *crd.served) if version in crd.served):
+    for version in crd.listable:
         with contextlib.suppress(errors.ApiError):
             page = await api.get(crd.resource(version).path(), {"limit": 1}, accept=METADATA_LIST)
             metadata = page["metadata"]

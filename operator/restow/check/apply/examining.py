@@ -4,9 +4,8 @@ from collections.abc import Mapping
 
 from restow.check import installer_apply as installer
 from restow.check.apply import risks
-from restow.check.apply.ca_bundle import try_bundle
 from restow.check.apply.deleting import installed_charts
-from restow.check.apply.rehearsal import rehearse, rehearse_in_sandbox, unproven_apply
+from restow.check.apply.rehearsal import rehearse, rehearse_in_sandbox, try_bundle, unproven_apply
 from restow.check.checked_crd import CheckedCrd
 from restow.check.crd_change import CrdChange, names_of
 from restow.check.deletions import HELM, Deletion, Installed, chart_of, deletions, helm_release_of, owners_of
@@ -77,8 +76,9 @@ class ApplyCheck:
             await self._look_for(service, checked)
         if checked.upgrade:
             self._examine_upgrade(checked, checked.upgrade, written)
-            if "Conversion" not in self._skip:
-                await try_bundle(checked, checked.upgrade, self._request.files.others, exact=exact)
+            if "Conversion" not in self._skip and risks.distrusts_webhook(checked.upgrade, exact=exact):
+                checked.change = "changed"
+                checked.add(*await try_bundle(checked.upgrade.release, self._request.files.others))
 
     def _examine_upgrade(self, checked: CheckedCrd, upgrade: CrdChange, written: Crd) -> None:
         if upgrade.release.spec.get("preserveUnknownFields") and "preserveUnknownFields" not in written.spec:

@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterator
+import ssl
+from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -11,6 +12,7 @@ from restow.check.request import Request
 from restow.engine.validation.new_rules import CEL, LIST_TYPE
 from restow.kube import errors
 from restow.kube.client import Api, connect
+from restow.kube.conversion_webhook import WebhookRefused, WebhookUnreachable, webhook_of
 from restow.kube.login import Target
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice
@@ -82,6 +84,24 @@ async def rehearse_in_sandbox(sandbox: Api, release: Crd, present: Crd | None) -
     metadata = manifest_of(release)["metadata"] | {"name": f"{unused}.{release.group}"}
     renamed = {"metadata": metadata, "spec": spec | {"names": spec["names"] | {"plural": unused}}}
     return await rehearse(sandbox, Apply(manifest_of(release) | renamed), None)
+
+
+async def try_bundle(release: Crd, others: Iterable[Json]) -> list[Notice]:
+    """Tries a release's caBundle against the webhook in use. `others` are the rest of the release."""
+    async with webhook_of(release) as webhook:
+        assert webhook
+        try:
+            with contextlib.suppress(WebhookRefused):  # any answer shows that the handshake went well
+                await webhook.review([], release.api_version(release.storage))
+        except WebhookUnreachable as error:
+            # A chart that makes its own certificates brings the webhook's next one along.
+            renewed = any(dig(obj, key, "tls.crt") for obj in others for key in ("data", "stringData"))
+            if isinstance(error.__cause__, ssl.SSLCertVerificationError) and not renewed:
+                fact = Fact("check_apply.wrong-bundle", url=webhook.url)
+                return [Notice(Reason.WEBHOOK_CERTIFICATE_INVALID, fact)]
+            fact = Fact("check_apply.bundle-not-tried", url=webhook.url, renewed=renewed)
+            return [Notice(Reason.WEBHOOK_NOT_TRUSTED, fact)]
+    return []
 
 
 def unproven_apply(release: Crd, present: Crd | None, error: errors.MissingPermission) -> Iterator[Notice]:

@@ -1,9 +1,11 @@
 """What can go wrong with an apply that the API server accepts."""
 
+import base64
 from collections.abc import Iterable, Iterator, Mapping
 
 from restow.check.crd_change import CrdChange, names_of
 from restow.check.deletions import Installed, helm_release_of, in_crds_folder
+from restow.check.installer_apply import has_placeholder
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice, kubectl
 from restow.model.installers import Tool, tool_of
@@ -66,15 +68,35 @@ def new_webhook(release: Crd, present: Crd | None) -> Json | None:
     return None if known or len(release.versions) < 2 else release.webhook
 
 
-def has_injector(release: Crd, present: Crd | None) -> bool:
+def _has_injector(release: Crd, present: Crd | None) -> bool:
     marks = release.labels | release.annotations | (present.annotations if present else {})
     return any(part in mark for mark in marks for part in _INJECTORS)
 
 
 def untrusted_webhook(release: Crd, present: Crd | None) -> Iterator[Notice]:
     webhook = new_webhook(release, present)
-    if webhook is None or has_injector(release, present):
+    if webhook is None or _has_injector(release, present):
         return
     # Charts ship a line break or nothing, and an apply leaves a bundle that it did not set.
     if webhook.get("caBundle") in (None, "", "Cg==") and not dig(present and present.webhook, "caBundle"):
         yield Notice(Reason.WEBHOOK_NOT_TRUSTED, Fact("check_apply.no-bundle"))
+
+
+def distrusts_webhook(upgrade: CrdChange, *, exact: bool) -> bool:
+    """Says whether the release takes a certificate out of the caBundle of a webhook that stays.
+
+    Unless a dry run has shown the `exact` result, a bundle that the release lacks is taken to stay.
+    """
+    present, release = upgrade.present, upgrade.release
+    if not (release.webhook and upgrade.same_webhook and len(release.versions) > 1):
+        return False
+    if has_placeholder(release) and (not exact or _has_injector(release, present)):
+        return False
+    return not _certificates(present) <= _certificates(release)
+
+
+def _certificates(crd: Crd) -> set[bytes]:
+    if has_placeholder(crd):
+        return set()
+    text = b"".join(base64.b64decode(dig(crd.webhook, "caBundle")).split())
+    return {part.partition(b"-----END")[0] for part in text.split(b"BEGINCERTIFICATE-----")[1:]}

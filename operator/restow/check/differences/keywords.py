@@ -5,15 +5,12 @@ from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any
 
-from restow.engine.validation.new_rules import CEL, LIST_KEYS, LIST_TYPE, cel_rules, checked_format, list_keys
+from restow.engine.validation.new_rules import CEL, cel_rules, checked_format, list_keys
 from restow.model.reasons import Reason
-from restow.model.schema.tree import ANYTHING, Schema, compile_schema
+from restow.model.schema import tree
+from restow.model.schema.tree import ANYTHING, INTEGER_OR_STRING, LIST_TYPE, MAP_TYPE, Schema, compile_schema
 from restow.model.schema.validation import violations
 from restow.model.values import Json, same
-
-EMBEDDED = "x-kubernetes-embedded-resource"
-_MAP_TYPE = "x-kubernetes-map-type"
-_INTEGER_OR_STRING = [{"type": "integer"}, {"type": "string"}]
 
 # Each is asked only if the new node has the keyword, and says whether it takes all that the old node took.
 _Takes = Callable[[Json, Json], bool]
@@ -78,22 +75,20 @@ _RESTRICTING: dict[str, _Takes] = {
     "multipleOf": _divides,
     "enum": _no_fewer("enum"),
     "format": lambda old, new: checked_format(new) in (None, checked_format(old)),
-    "allOf": lambda old, new: _among(new["allOf"], [*old.get("allOf", ()), {"anyOf": _INTEGER_OR_STRING}]),
-    "anyOf": lambda old, new: new["anyOf"] == _INTEGER_OR_STRING or _no_fewer("anyOf")(old, new),
+    "allOf": lambda old, new: _among(new["allOf"], [*old.get("allOf", ()), {"anyOf": INTEGER_OR_STRING}]),
+    "anyOf": lambda old, new: new["anyOf"] == INTEGER_OR_STRING or _no_fewer("anyOf")(old, new),
     "oneOf": _same_choices,
     "additionalProperties": lambda old, new: (
         new["additionalProperties"] is not False or old.get("additionalProperties") is False
     ),
 }
 # What these do is seen in which values the schema holds, and with which types.
-_SHAPING = (
-    *("type", "properties", "items", "required", "nullable", "x-kubernetes-int-or-string"),
-    *("x-kubernetes-preserve-unknown-fields", EMBEDDED),
-)
+_SHAPING = ("type", "properties", "items", "nullable", tree.INT_OR_STRING, tree.PRESERVE, tree.EMBEDDED)
 _PROSE = ("description", "title", "example", "externalDocs", "$schema")
 _FORBIDDEN = ("$ref", "id", "definitions", "dependencies", "patternProperties", "additionalItems")
-_OTHERS = ("exclusiveMinimum", "exclusiveMaximum", "default", CEL, LIST_TYPE, LIST_KEYS, _MAP_TYPE)
-KEYWORDS = frozenset((*_RESTRICTING, *_SHAPING, *_PROSE, *_FORBIDDEN, *_OTHERS))
+_MERGING = (LIST_TYPE, tree.LIST_KEYS, MAP_TYPE)
+_OTHERS = ("required", "exclusiveMinimum", "exclusiveMaximum", "default", CEL)
+KEYWORDS = frozenset((*_RESTRICTING, *_SHAPING, *_PROSE, *_FORBIDDEN, *_MERGING, *_OTHERS))
 CEL_KEYS = frozenset(("rule", "optionalOldSelf", "message", "messageExpression", "reason", "fieldPath"))
 
 
@@ -114,7 +109,7 @@ def keyword_changes(old: Schema, new: Schema, *, root: bool) -> Iterator[tuple[s
         unknown |= {key for raw in (before, after) for item in raw.get(CEL) or () for key in item} - CEL_KEYS
     # With an atomic root, the API server fails some applies and records no owners for others.
     if root and _merging(new) == "atomic" != _merging(old):
-        unknown.add(_MAP_TYPE)
+        unknown.add(MAP_TYPE)
     if unknown:
         yield Reason.UNCLASSIFIED, tuple(sorted(unknown))
 
@@ -143,4 +138,4 @@ def _merging(node: Schema) -> str:
     if node.type == "array":
         keys = list_keys(node)
         return f"map[{','.join(sorted(keys))}]" if keys else node.raw.get(LIST_TYPE) or "atomic"
-    return node.raw.get(_MAP_TYPE) or "granular"
+    return node.raw.get(MAP_TYPE) or "granular"

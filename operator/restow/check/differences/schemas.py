@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from restow.check.crd_change import CrdChange
-from restow.check.differences.keywords import EMBEDDED, forbidden, keyword_changes
+from restow.check.differences.keywords import forbidden, keyword_changes
 from restow.engine.validation.new_rules import declared_metadata
 from restow.model.crd import Crd
 from restow.model.ordinary_writes import preferred_version
 from restow.model.paths import Path, Wildcard, allowed, covers, format_path
 from restow.model.reasons import Reason
 from restow.model.schema.comparison import lossy_paths, pairs
-from restow.model.schema.tree import ANYTHING, RESOURCE_KEYS, Schema, compile_schema
+from restow.model.schema.tree import ANYTHING, EMBEDDED, RESOURCE_KEYS, Schema, compile_schema
 
 LOSSES = (Reason.FIELD_DROPPED, Reason.FIELD_RENAMED, Reason.FIELD_RETYPED, Reason.SCHEMA_ADDED)
 KEEP_VALUES = (Reason.VALIDATION_TIGHTENED, Reason.DEFAULT_CHANGED, Reason.VALUE_ADDED, Reason.MERGE_CHANGED)

@@ -11,7 +11,7 @@ from restow.check.objects.conversion import Conversion, doubted_version
 from restow.check.objects.harms import Effect
 from restow.check.objects.losses import Losses
 from restow.check.objects.rules import rules_for, rules_stand_in
-from restow.check.objects.scan import MetadataScan, ObjectScan, Observer
+from restow.check.objects.scan import ObjectScan, Observer, read_metadata
 from restow.check.objects.untried import add_untried
 from restow.check.objects.writes import plan_writes, unproven_rules
 from restow.engine.job import Job
@@ -41,7 +41,7 @@ async def try_on_objects(
         return
     clients, narrowed = Clients(upgrade.present), _narrowed(checked, upgrade)
     if narrowed or upgrade.drops_webhook:  # one object's client may write any other, so all must be known
-        await MetadataScan(job, upgrade.present, Outcome(name=checked.name), [clients.observe]).run()
+        await read_metadata(job, upgrade.present, Outcome(name=checked.name), [clients.observe])
     conversion = Conversion(job, upgrade, clients, only_new=only_new)
     await conversion.find_appliers()
     used = [version for version in narrowed if clients.through(version)]
@@ -51,7 +51,8 @@ async def try_on_objects(
 
     if conversion.first_to:
         checked.problems.insert(0, still_converted(upgrade))  # before the scan, which a dead webhook stops
-    await ObjectScan(job, checked, losses, conversion, writes, rules, [clients.observe, *observers]).run()
+    trying = [item for item in writes if item.matter]
+    await ObjectScan(job, checked, losses, conversion, trying, rules, [clients.observe, *observers]).run()
 
     if rules:
         rules.add_findings(checked)

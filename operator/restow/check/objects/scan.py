@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from restow.check.checked_crd import CheckedCrd
 from restow.check.objects.conversion import Conversion
@@ -24,61 +25,49 @@ from restow.model.values import Json, object_name
 Observer = Callable[[Json], None]  # it is shown each object's metadata
 
 
-class MetadataScan(Visitor):
-    def __init__(self, job: Job, crd: Crd, outcome: Outcome, observers: Sequence[Observer]) -> None:
-        self._job = job
-        self._crd = crd
-        self._outcome = outcome
-        self._observers = observers
-
-    async def run(self) -> None:
-        crd = self._crd
-        # Listing through a version that objects are stored in needs no conversion.
-        if versions := [item for item in crd.stored if item in crd.served] or crd.served[:1]:
-            resources = [*map(crd.resource, versions)]
-            await Scan(self._job, resources, self._outcome, webhook=crd.webhook, metadata_only=True).run(self)
+@dataclass
+class _MetadataScan(Visitor):
+    observers: Sequence[Observer]
 
     def skips(self, views: Views) -> bool:
-        for observe in self._observers:
+        for observe in self.observers:
             observe(views.metadata)
         return True
 
 
+async def read_metadata(job: Job, crd: Crd, outcome: Outcome, observers: Sequence[Observer]) -> None:
+    if versions := [version for version in crd.listable if version in crd.stored] or crd.served[:1]:
+        scan = Scan(job, [*map(crd.resource, versions)], outcome, webhook=crd.webhook, metadata_only=True)
+        await scan.run(_MetadataScan(observers))
+
+
+@dataclass
 class ObjectScan(Visitor):
     """Reads each object through every version that some part of the check needs."""
 
-    def __init__(
-        self,
-        job: Job,
-        checked: CheckedCrd,
-        losses: Losses,
-        conversion: Conversion,
-        writes: Sequence[Writes],
-        rules: Rules | None,
-        observers: Sequence[Observer],
-    ) -> None:
-        self._job = job
-        self._checked = checked
-        self._losses = losses
-        self._conversion = conversion
-        self._writes = [item for item in writes if item.matter]
-        self._rules = rules
-        self._observers = observers
-        self._crd = crd = losses.upgrade.present
-        wanted = [*losses.versions, *conversion.versions, *(item.through for item in self._writes)]
-        wanted = rules.versions(wanted) if rules else wanted
-        served = dict.fromkeys(version for version in wanted if version in crd.served)
-        self._versions = sorted(served, key=lambda version: version not in crd.stored)
+    job: Job
+    checked: CheckedCrd
+    losses: Losses
+    conversion: Conversion
+    writes: Sequence[Writes]
+    rules: Rules | None
+    observers: Sequence[Observer]
+
+    def __post_init__(self) -> None:
+        self._crd = self.losses.upgrade.present
+        wanted = [*self.losses.versions, *self.conversion.versions, *(item.through for item in self.writes)]
+        wanted = self.rules.versions(wanted) if self.rules else wanted
+        self._versions = [version for version in self._crd.listable if version in wanted]
         self._shown: dict[Views, dict[str, Json]] = {}  # the page in hand, each object by version
         self._on_writes: dict[Views, list[Effect]] = {}
 
     async def run(self) -> None:
-        job, crd, checked = self._job, self._crd, self._checked
+        job, crd, checked = self.job, self._crd, self.checked
         if not self._versions:
-            await MetadataScan(job, crd, checked, self._observers).run()
+            await read_metadata(job, crd, checked, self.observers)
             return
         self._scan = Scan(job, [*map(crd.resource, self._versions)], checked, webhook=crd.webhook)
-        async with self._conversion.asking(checked, self._scan):
+        async with self.conversion.asking(checked, self._scan):
             await self._scan.run(self)
 
     def versions(self) -> list[str]:
@@ -88,28 +77,28 @@ class ObjectScan(Visitor):
         """An API server judges CEL rules for a whole page at once."""
         self._shown = {views: await self._read(views) for views in batch}
         self._on_writes = {views: [] for views in batch}
-        for writes in self._writes:
+        for writes in self.writes:
             for views, effects in (await writes.effects(self._shown)).items():
                 self._on_writes[views] += effects
-        if self._rules:
-            await self._rules.preview(self._shown)
+        if self.rules:
+            await self.rules.preview(self._shown)
 
     async def visit(self, views: Views) -> list[Finding]:
-        for observe in self._observers:
+        for observe in self.observers:
             observe(views.metadata)
         name, shown = object_name(views.namespace, views.name), self._shown.pop(views)
-        if self._rules and self._rules.decide(views):
-            return self._checked.count(name, self._rules.effects(views))
-        effects = [*self._losses.effects(shown), *self._conversion.effects(shown)]
-        if (folder := self._job.backup) and any(effect.reason in AT_RISK for effect in effects):
-            for route in (route for route in self._losses.routes if route.version in shown):
+        if self.rules and self.rules.decide(views):
+            return self.checked.count(name, self.rules.effects(views))
+        effects = [*self.losses.effects(shown), *self.conversion.effects(shown)]
+        if (folder := self.job.backup) and any(effect.reason in AT_RISK for effect in effects):
+            for route in (route for route in self.losses.routes if route.version in shown):
                 obj = shown[route.version]
                 await asyncio.to_thread(backup.save, folder, self._crd.name, obj, route.afterwards(obj))
-        effects += self._on_writes[views] + await self._conversion.ask(views)
-        return self._checked.count(name, dict.fromkeys(effects))
+        effects += self._on_writes[views] + await self.conversion.ask(views)
+        return self.checked.count(name, dict.fromkeys(effects))
 
     async def finished_up_to(self, token: str) -> None:
-        await self._job.report(Progress(Stage.PROVING, outcome=self._checked))
+        await self.job.report(Progress(Stage.PROVING, outcome=self.checked))
 
     async def _read(self, views: Views) -> dict[str, Json]:
         """Each view is judged by itself, so they need not be of one moment."""
@@ -121,4 +110,4 @@ class ObjectScan(Visitor):
         return shown
 
     async def _get(self, path: str) -> Json:
-        return await self._scan.outage.outlast(lambda: self._job.api.get(path, patience=0))
+        return await self._scan.outage.outlast(lambda: self.job.api.get(path, patience=0))

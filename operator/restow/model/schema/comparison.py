@@ -31,7 +31,7 @@ def pairs(old: Schema, new: Schema, path: Path = ()) -> Iterator[tuple[Path, Sch
 
 
 def lossy_paths(old: Schema, new: Schema) -> list[Path]:
-    """Paths at which an object of `old` can hold something that `new` drops or replaces."""
+    """Returns the paths at which an object of `old` can hold something that `new` drops or replaces."""
     found: list[Path] = []
     for path, before, after in pairs(old, new):
         if after is None or (before.nullable and not after.nullable):

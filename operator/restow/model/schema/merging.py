@@ -10,7 +10,7 @@ from typing import Any
 from restow.model.ownership import ABSENT, follow, union
 from restow.model.paths import Path, Wildcard
 from restow.model.schema.comparison import pairs
-from restow.model.schema.tree import ANYTHING, Schema
+from restow.model.schema.tree import ANYTHING, LIST_KEYS, LIST_TYPE, MAP_TYPE, Schema
 from restow.model.values import Json, encode
 
 _ATOMIC, _BY_FIELD, _SET = "atomic", "granular", "set"
@@ -18,11 +18,11 @@ _CONTAINERS: tuple[Any, ...] = ({}, [])
 
 
 def _division(value: Any, schema: Schema) -> str | tuple[str, ...]:
-    """A keyed list is divided by its keys."""
+    """Says how a value is divided among owners. For a keyed list, it returns the keys."""
     if isinstance(value, dict):
-        return str(schema.raw.get("x-kubernetes-map-type", _BY_FIELD))
-    kind = schema.raw.get("x-kubernetes-list-type", _ATOMIC) if isinstance(value, list) else _ATOMIC
-    return tuple(sorted(schema.raw.get("x-kubernetes-list-map-keys", ()))) if kind == "map" else str(kind)
+        return str(schema.raw.get(MAP_TYPE, _BY_FIELD))
+    kind = schema.raw.get(LIST_TYPE, _ATOMIC) if isinstance(value, list) else _ATOMIC
+    return tuple(sorted(schema.raw.get(LIST_KEYS, ()))) if kind == "map" else str(kind)
 
 
 def is_atomic(value: Any, schema: Schema) -> bool:

@@ -4,16 +4,20 @@ from collections.abc import Iterator
 
 from restow.model.facts import Fact
 from restow.model.paths import Path, Wildcard
+from restow.model.schema.tree import (
+    EMBEDDED,
+    INT_OR_STRING,
+    INTEGER_OR_STRING,
+    LIST_KEYS,
+    LIST_TYPE,
+    MAP_TYPE,
+    PRESERVE,
+)
 from restow.model.values import Json
 
-_PRESERVE, _EMBEDDED = "x-kubernetes-preserve-unknown-fields", "x-kubernetes-embedded-resource"
-_INT_OR_STRING = "x-kubernetes-int-or-string"
-_INTEGER_OR_STRING = [{"type": "integer"}, {"type": "string"}]
 _RESOURCE_TYPES = {"apiVersion": "string", "kind": "string", "metadata": "object"}
-_OUTSIDE_ONLY = (
-    *("type", "title", "description", "nullable", _PRESERVE, _EMBEDDED, _INT_OR_STRING),
-    *("x-kubernetes-list-type", "x-kubernetes-list-map-keys", "x-kubernetes-map-type"),
-)
+_EXTENSIONS = (PRESERVE, EMBEDDED, INT_OR_STRING, LIST_TYPE, LIST_KEYS, MAP_TYPE)
+_OUTSIDE_ONLY = ("type", "title", "description", "nullable", *_EXTENSIONS)
 _MOST_FAULTS = 100
 
 Fault = tuple[Path, Fact]
@@ -40,18 +44,18 @@ def _root_faults(root: Json) -> Iterator[Fault]:
 
 def _faults(node: Json, path: Path) -> Iterator[Fault]:
     properties, others = _properties(node), node.get("additionalProperties")
-    if not (node.get("type") or node.get(_INT_OR_STRING) or node.get(_PRESERVE)):
+    if not (node.get("type") or node.get(INT_OR_STRING) or node.get(PRESERVE)):
         yield path, Fact("schema.no-type")
     if node.get("type") == "array" and "items" not in node:
         yield path, Fact("schema.no-items")
     if properties and others not in (None, True):
         yield path, Fact("schema.both")
-    if node.get(_INT_OR_STRING) and (node.get(_PRESERVE) or node.get(_EMBEDDED)):
+    if node.get(INT_OR_STRING) and (node.get(PRESERVE) or node.get(EMBEDDED)):
         yield path, Fact("schema.scalar-with-fields")
-    holds_fields = node.get("type") == "object" and others is None and (properties or node.get(_PRESERVE))
-    if node.get(_EMBEDDED) and not holds_fields:
+    holds_fields = node.get("type") == "object" and others is None and (properties or node.get(PRESERVE))
+    if node.get(EMBEDDED) and not holds_fields:
         yield path, Fact("schema.embedded")
-    if node.get(_EMBEDDED) or not path:
+    if node.get(EMBEDDED) or not path:
         for key, wanted in _RESOURCE_TYPES.items():
             if key in properties and properties[key].get("type") != wanted:
                 yield (*path, key), Fact("schema.wrong-type", wanted=wanted)
@@ -66,12 +70,12 @@ def _faults(node: Json, path: Path) -> Iterator[Fault]:
 
 def _without_int_or_string(node: Json) -> Json:
     """Takes out the two forms in which a junctor may name a type."""
-    if node.get("anyOf") == _INTEGER_OR_STRING:
+    if node.get("anyOf") == INTEGER_OR_STRING:
         node = node | {"anyOf": []}
     first, *rest = node.get("allOf") or [{}]
-    return (
-        node | {"allOf": [first | {"anyOf": []}, *rest]} if first.get("anyOf") == _INTEGER_OR_STRING else node
-    )
+    if first.get("anyOf") == INTEGER_OR_STRING:
+        node = node | {"allOf": [first | {"anyOf": []}, *rest]}
+    return node
 
 
 def _branch_faults(branch: Json, path: Path) -> Iterator[Fault]:

@@ -14,6 +14,10 @@ from restow.model.reasons import Reason
 from restow.model.schema.object_meta import malformed, tidied
 from restow.model.values import Deep, Json, same
 
+EMBEDDED, PRESERVE = "x-kubernetes-embedded-resource", "x-kubernetes-preserve-unknown-fields"
+LIST_TYPE, LIST_KEYS = "x-kubernetes-list-type", "x-kubernetes-list-map-keys"
+MAP_TYPE, INT_OR_STRING = "x-kubernetes-map-type", "x-kubernetes-int-or-string"
+INTEGER_OR_STRING = [{"type": "integer"}, {"type": "string"}]  # the one choice of types that anyOf may have
 _NESTED = ("properties", "items", "additionalProperties")
 RESOURCE_KEYS = ("apiVersion", "kind", "metadata")
 PYTHON_TYPES: dict[str, tuple[type, ...]] = {
@@ -79,13 +83,13 @@ def compile_schema(raw: Json | None, *, prunes: bool = True) -> Schema:
 def _compile(raw: Json, *, keeps: bool, prunes: bool) -> Schema:
     if any(isinstance(part, Deep) for part in (raw, *map(raw.get, _NESTED))):
         raise Problem(Reason.UNPROVEN, Fact("engine.schema-too-deep"))
-    keeps = keeps or not prunes or bool(raw.get("x-kubernetes-preserve-unknown-fields"))
+    keeps = keeps or not prunes or bool(raw.get(PRESERVE))
     node = Schema(
         raw=raw,
-        type="int-or-string" if raw.get("x-kubernetes-int-or-string") else raw.get("type"),
+        type="int-or-string" if raw.get(INT_OR_STRING) else raw.get("type"),
         nullable=bool(raw.get("nullable")) or not prunes,
         default=raw.get("default"),
-        embedded=bool(raw.get("x-kubernetes-embedded-resource")),
+        embedded=bool(raw.get(EMBEDDED)),
     )
     for key, child in (raw.get("properties") or {}).items():
         node.properties[key] = _compile({} if child is None else child, keeps=False, prunes=prunes)
@@ -155,7 +159,7 @@ def as_stored(obj: Json, schema: Schema) -> Json:
 
 
 def mistyped(value: Any, schema: Schema) -> list[Path]:
-    """Paths whose value has a type that the schema does not take. It builds a path only for a fault."""
+    """Returns the paths of values whose type the schema does not take. It builds one only for a fault."""
     found: list[Path] = []
     kind = type(value)
     if kind is not schema.usual_type and not _has_type(value, schema):

@@ -10,7 +10,7 @@ from typing import Any
 import re2
 
 from restow.model.paths import Path
-from restow.model.schema.tree import ANYTHING, UNSPECIFIED, Schema
+from restow.model.schema.tree import ANYTHING, LIST_KEYS, LIST_TYPE, UNSPECIFIED, Schema
 from restow.model.values import Json, encode
 
 _LOGIC = ("allOf", "anyOf", "oneOf", "not")
@@ -19,7 +19,6 @@ _KEYWORDS = (
     *("exclusiveMinimum", "exclusiveMaximum", "minItems", "maxItems", "minProperties", "maxProperties"),
     *_LOGIC,
 )
-_LIST_TYPE, _LIST_KEYS = "x-kubernetes-list-type", "x-kubernetes-list-map-keys"
 
 
 @dataclass(frozen=True)
@@ -48,14 +47,10 @@ def violations(value: Any, old: Schema, new: Schema, path: Path = ()) -> Iterato
             yield from (Violation("required", (*path, key)) for key in required if key not in value)
         elif type(value) is not list:
             continue
-        elif any(old.raw.get(key) != new.raw.get(key) for key in (_LIST_TYPE, _LIST_KEYS)):
-            yield from [Violation(_LIST_TYPE, path)] if _has_duplicates(value, new) else []
-        pending += reversed(
-            [
-                (item, old.child(step) or ANYTHING, new.child(step) or ANYTHING, (*path, step))
-                for step, item in (value.items() if type(value) is dict else enumerate(value))
-            ]
-        )
+        elif _keyed_anew(old, new) and _has_duplicates(value, new):
+            yield Violation(LIST_TYPE, path)
+        for step, item in reversed([*(value.items() if type(value) is dict else enumerate(value))]):
+            pending.append((item, old.child(step) or ANYTHING, new.child(step) or ANYTHING, (*path, step)))
 
 
 def meets_logic(value: Any, schema: Schema) -> bool:
@@ -81,11 +76,15 @@ def _compiled(pattern: str) -> Any:
         return None
 
 
+def _keyed_anew(old: Schema, new: Schema) -> bool:
+    return any(old.raw.get(key) != new.raw.get(key) for key in (LIST_TYPE, LIST_KEYS))
+
+
 def _has_duplicates(items: list[Any], schema: Schema) -> bool:
-    if schema.raw.get(_LIST_TYPE) == "map":
-        keys = schema.raw.get(_LIST_KEYS) or ()
+    if schema.raw.get(LIST_TYPE) == "map":
+        keys = schema.raw.get(LIST_KEYS) or ()
         items = [[item.get(key) for key in keys] for item in items if type(item) is dict]
-    elif schema.raw.get(_LIST_TYPE) != "set":
+    elif schema.raw.get(LIST_TYPE) != "set":
         return False
     return len({encode(item, sort_keys=True) for item in items}) < len(items)
 
