@@ -8,7 +8,6 @@ from restow.check.differences.schemas import LOSSES, Change
 from restow.check.objects.writes import unproven_rules
 from restow.check.request import Request
 from restow.convert.applicability import Applicability
-from restow.convert.folders import notice_at
 from restow.convert.mentions import Mention
 from restow.engine.validation.validator import Validator
 from restow.kube.client import Api
@@ -83,7 +82,7 @@ def _differences_met(checked: CheckedCrd, release: Crd, manifest: Mention) -> It
             continue
         else:
             fact = Fact("render.meets-loss", what=manifest.label, path=path, version=change.culprit)
-        yield notice_at(manifest.place(path), change.reason, fact, paths=(format_path(path),))
+        yield manifest.notice(change.reason, fact, path)
 
 
 def _meetings(change: Change, manifest: Mention, release: Crd) -> Iterator[Path]:
