@@ -10,13 +10,12 @@ from restow.convert.mentions import Mention, Role, Stray
 from restow.convert.request import Targets
 from restow.convert.spots import File, Spot
 from restow.convert.templates import HOLE
-from restow.convert.trees import children
 from restow.files.reading import objects_in
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice
 from restow.model.paths import Path
 from restow.model.reasons import Reason
-from restow.model.values import Json
+from restow.model.values import Json, children
 
 _API_VERSION = re.compile(r"(?<![\w.-])([a-z0-9-]++(?:\.[a-z0-9-]++)++)/(v[0-9][a-z0-9]*)")
 _NOT_TEXT = frozenset({"apiVersion", "kubectl.kubernetes.io/last-applied-configuration"})

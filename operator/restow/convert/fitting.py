@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from restow.convert.templates import HOLE
-from restow.convert.trees import Keys, children
+from restow.convert.trees import Keys
 from restow.model.facts import Fact
 from restow.model.paths import Path
 from restow.model.schema.tree import ANYTHING, Schema, as_stored, mistyped
 from restow.model.schema.validation import violations
-from restow.model.values import Json, dig
+from restow.model.values import Json, children, dig
 
 _DIRECTIVES = ("$patch", "$retainKeys", "$setElementOrder/", "$deleteFromPrimitiveList/")
 _NEED_THE_WHOLE = frozenset({"required", "allOf", "anyOf", "oneOf", "not", "minProperties", "minItems"})

@@ -9,12 +9,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from restow.convert.trees import children
 from restow.files.source import Source
 from restow.model.facts import BadInput
 from restow.model.paths import Path
 from restow.model.schema.comparison import needs_comparison
 from restow.model.schema.tree import ANYTHING, Schema
+from restow.model.values import children
 
 HOLE = "restow_hole_"
 

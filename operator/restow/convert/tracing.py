@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from restow.convert.carried import Carried, Refused, is_respelled, same_duration
-from restow.convert.trees import Moves, children, has, put, without
+from restow.convert.trees import Moves, has, put, without
 from restow.model.paths import Path, covers
 from restow.model.schema.tree import ANYTHING, Schema
-from restow.model.values import Json, differences, dig, same
+from restow.model.values import Json, children, differences, dig, same
 
 _EMPTY: tuple[Any, ...] = (None, "", 0, [], {})
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from restow.model.paths import Path
-from restow.model.values import Json, dig
+from restow.model.values import Json, children, dig
 
 Keys = tuple[str, ...]  # a path without its steps into lists
 Moves = dict[Path, list[Path]]  # where the value at each path goes; nowhere, if it is removed
@@ -34,12 +34,6 @@ def without(value: Json, paths: Iterable[Path]) -> Json:
             del parent[path[-1]]
             value = put(value, path[:-1], parent)
     return value
-
-
-def children(value: Any) -> Iterable[tuple[Any, Any]]:
-    if type(value) is dict:
-        return value.items()
-    return enumerate(value) if type(value) is list else ()
 
 
 def leaves(value: Any, path: Path = ()) -> Iterator[Path]:

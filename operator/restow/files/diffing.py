@@ -1,7 +1,6 @@
 """The unified diff of an edit, as `git apply` takes it."""
 
 import difflib
-from collections.abc import Iterator
 
 from restow.files.parsing import encoding_of
 
@@ -32,15 +31,13 @@ class _Matcher(difflib.SequenceMatcher[str]):
         self._old, self._new = old, new
 
     def get_matching_blocks(self) -> list[difflib.Match]:
-        return [*self._runs(), difflib.Match(len(self._old), len(self._new), 0)]
-
-    def _runs(self) -> Iterator[difflib.Match]:
-        old, new, i, j = self._old, self._new, 0, 0
+        old, new, i, j, blocks = self._old, self._new, 0, 0, []
         while start := self._next_common(i, j):
             i, j = start
             while i < len(old) and j < len(new) and old[i] == new[j]:
                 i, j = i + 1, j + 1
-            yield difflib.Match(*start, i - start[0])
+            blocks.append(difflib.Match(*start, i - start[0]))
+        return [*blocks, difflib.Match(len(old), len(new), 0)]
 
     def _next_common(self, i: int, j: int) -> tuple[int, int] | None:
         olds: dict[str, int] = {}

@@ -4,6 +4,7 @@ PyYAML's own loader recurses in C without a bound, and its scalars are not kubec
 and reads 1e3 as text and 1:30 as a number.
 """
 
+import itertools
 import math
 import re
 from collections.abc import Iterator
@@ -13,6 +14,9 @@ import yaml
 
 from restow.model.values import decode, encode
 
+MERGE = "<<"
+
+ENDS = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
 _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(("y", "Y", "yes", "Yes", "YES", "on", "On", "ON", "true", "True", "TRUE"), True),
     **dict.fromkeys(("n", "N", "no", "No", "NO", "off", "Off", "OFF", "false", "False", "FALSE"), False),
@@ -46,12 +50,17 @@ def scalar_value(event: Any) -> Any:
 
 
 def _number(number: float) -> int | float:
-    """kubectl sends JSON, in which 1.0 is 1 and an integer past 64 bits is a float."""
+    """Returns a number as kubectl sends it in JSON: 1.0 is 1, and an integer past 64 bits is a float."""
     return int(number) if -(1 << 63) <= number < 1 << 63 and number == int(number) else float(number)
 
 
 def key_text(key: Any) -> str:
     return key if type(key) is str else encode(key).decode()
+
+
+def until_end(events: Iterator[Any]) -> Iterator[Any]:
+    """Yields the first event of each item of a collection. The caller reads the rest of that item."""
+    return itertools.takewhile(lambda event: type(event) not in ENDS, events)
 
 
 def yaml_events(text: str) -> Iterator[Any]:
@@ -61,7 +70,7 @@ def yaml_events(text: str) -> Iterator[Any]:
 
 
 def json_events(text: str) -> Iterator[Any]:
-    """Raises ValueError by the end of a value that is no JSON.
+    """Yields for JSON the events that YAML has. It raises ValueError by the end of a value that is no JSON.
 
     JSON is nearly YAML, but for surrogate pairs, long keys and values that follow each other.
     """

@@ -8,15 +8,13 @@ from typing import Any
 
 import yaml
 
-from restow.files.events import key_text, scalar_value
+from restow.files.events import ENDS, MERGE, key_text, scalar_value
 from restow.model.paths import Path, Step
-
-MERGE = "<<"
 
 
 @dataclass(slots=True, eq=False)
 class Node:
-    """`start` includes an anchor or a tag. A block collection ends with its last value."""
+    """The offsets of a value. `start` includes an anchor or a tag, and a block ends with its last value."""
 
     start: int
     end: int
@@ -28,14 +26,18 @@ class Node:
     floor: int = 0  # where the sibling before it ends
 
     @property
+    def begin(self) -> int:
+        """Where its key starts, if it has one."""
+        return (self.key or self).start
+
+    @property
     def merged(self) -> list[Node]:
         """The mappings whose keys this one takes over with <<."""
         merge = (self.children or {}).get(MERGE)
         if merge is None:
             return []
-        return [
-            item.alias_of or item for item in ((merge.children or {}).values() if merge.is_list else [merge])
-        ]
+        items = (merge.children or {}).values() if merge.is_list else [merge]
+        return [item.alias_of or item for item in items]
 
     def child(self, step: Step) -> Node | None:
         """Finds a value also through an alias or a merge."""
@@ -50,6 +52,7 @@ class Node:
         return None
 
     def nearest(self, path: Path) -> Node:
+        """Returns the value at a path, or its nearest parent that exists."""
         node = self
         for step in path:
             if (child := node.child(step)) is None:
@@ -75,48 +78,51 @@ class Node:
 
 def lay_out(text: str, events: Iterator[Any]) -> Node:
     """Returns a list of the documents that are not empty."""
-    unclosed = [Node(0, 0, children={}, is_list=True)]
     anchors: dict[str, Node] = {}
-    name, key = "", None
-    for event in events:
-        kind, parent = type(event), unclosed[-1]
-        siblings: Any = parent.children
-        if kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
-            parent.end = event.end_mark.index if parent.style else max(each.end for each in siblings.values())
-            unclosed.pop()
-        if not isinstance(event, yaml.NodeEvent):
-            continue
-        node, value = _node(text, event, anchors)
-        if key is None and not parent.is_list:
-            name, key = key_text(value), node
-        elif len(unclosed) > 1 or value is not None:
-            node.key, node.floor = key, next(reversed(siblings.values())).end if siblings else 0
-            siblings[name if key else len(siblings)], key = node, None
-            if node.children is not None:
-                unclosed.append(node)
-    return unclosed[0]
+
+    def read(event: Any) -> Node:
+        node = Node(event.start_mark.index, event.end_mark.index)
+        if type(event) is yaml.AliasEvent:
+            node.alias_of = anchors[str(event.anchor)]
+            return node
+        if type(event) is yaml.ScalarEvent:
+            node.style = event.style or ""
+            if node.style in ("|", ">"):
+                node.end = _end_of_block(text, node)
+        else:
+            node.style, node.is_list = (
+                "flow" if event.flow_style else "",
+                type(event) is yaml.SequenceStartEvent,
+            )
+            read_children(node)
+        if event.anchor:
+            anchors[event.anchor] = node
+        return node
+
+    def read_children(node: Node) -> None:
+        node.children, floor = {}, 0
+        while type(event := next(events)) not in ENDS:
+            key = None if node.is_list else read(event)
+            child = read(next(events) if key else event)
+            child.key, child.floor, floor = key, floor, child.end
+            node.children[_name(event) if key else len(node.children)] = child
+        node.end = event.end_mark.index if node.style else floor
+
+    found = [(read(event), _is_null(event)) for event in events if isinstance(event, yaml.NodeEvent)]
+    documents = [node for node, is_null in found if not is_null]
+    return Node(0, 0, children=dict(enumerate(documents)), is_list=True)
 
 
-def _node(text: str, event: Any, anchors: dict[str, Node]) -> tuple[Node, Any]:
-    """Returns the node that an event begins, and what it means as a key or as a whole document."""
-    node, value = Node(event.start_mark.index, event.end_mark.index), ""
-    if type(event) is yaml.AliasEvent:
-        node.alias_of = anchors[str(event.anchor)]
-        return node, f"*{event.anchor}"
-    if type(event) is yaml.ScalarEvent:
-        node.style, value = event.style or "", scalar_value(event)
-        if node.style in ("|", ">"):
-            node.end = _end_of_block(text, node)
-    else:
-        node.style, node.children = "flow" if event.flow_style else "", {}
-        node.is_list = type(event) is yaml.SequenceStartEvent
-    if event.anchor:
-        anchors[event.anchor] = node
-    return node, value
+def _name(key: Any) -> str:
+    return f"*{key.anchor}" if type(key) is yaml.AliasEvent else key_text(scalar_value(key))
+
+
+def _is_null(event: Any) -> bool:
+    return type(event) is yaml.ScalarEvent and scalar_value(event) is None
 
 
 def _end_of_block(text: str, node: Node) -> int:
-    """The parser's mark lies past the blank lines that follow, which only |+ and >+ keep."""
+    """Returns where a block of text ends: before the blank lines that follow, unless a + keeps them."""
     raw = text[node.start : node.end]
     keeps = "+" in raw.partition("\n")[0].partition("#")[0]
     return node.start + len(raw.removesuffix("\n").removesuffix("\r") if keeps else raw.rstrip("\r\n"))

@@ -48,11 +48,10 @@ class Lines:
         return match[0] if (match := _INDENT.match(self.text, self.start_of(offset), offset)) else ""
 
     def span(self, entry: Node, floor: int) -> tuple[int, int]:
-        """Includes the comments directly above it, back to `floor`. After a dash, it begins at its key."""
-        key = (entry.key or entry).start
-        start = self.start_of(key)
-        if self.text[start:key].strip():
-            return key, self.end_of(entry.end)
+        """Returns an entry's lines without a list's dash, and with the comments above it up to `floor`."""
+        start = self.start_of(entry.begin)
+        if self.text[start : entry.begin].strip():
+            return entry.begin, self.end_of(entry.end)
         while start > floor and self.text[self.start_of(start - 1) : start].lstrip().startswith("#"):
             start = self.start_of(start - 1)
         return start, self.end_of(entry.end)

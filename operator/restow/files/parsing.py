@@ -3,12 +3,12 @@
 import contextlib
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import yaml
 
-from restow.files.events import json_events, key_text, scalar_value, yaml_events
+from restow.files.events import MERGE, json_events, key_text, scalar_value, until_end, yaml_events
 from restow.files.slips import first_slip
 from restow.model.facts import BadInput, Fact, Place
 
@@ -20,7 +20,6 @@ _MOST_TAG_DIRECTIVES = 1000  # libyaml compares each with all before it
 _BYTES_OF_A_VALUE = 16
 
 _JSON_START = re.compile(r'\s*+(?:\[\s*+)?\{\s*+"')
-_NO_KEY, _MERGE = object(), object()
 
 
 class BadFile(BadInput):
@@ -68,11 +67,11 @@ def parse_documents(data: bytes, source: str) -> list[Document]:
     if _JSON_START.match(text):
         # YAML can begin like JSON, and its parser names the line of a fault in either.
         with contextlib.suppress(ValueError, BadFile):
-            return list(_Reader(source, text).documents(is_json=True))
+            return list(_Reader(source, text, is_json=True).documents())
     if text.count("%TAG") > _MOST_TAG_DIRECTIVES:
         raise BadFile(Place(source, 1), Fact("files.too-many-tags", most=_MOST_TAG_DIRECTIVES))
     try:
-        return list(_Reader(source, text).documents(is_json=False))
+        return list(_Reader(source, text, is_json=False).documents())
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         begun = error.context_mark.line + 1 if error.context_mark else line
@@ -87,100 +86,87 @@ def parse_documents(data: bytes, source: str) -> list[Document]:
         raise BadFile(Place(source, 1), Fact("files.not-text", cause=error.reason)) from None
 
 
-@dataclass(slots=True)
-class _Collection:
-    """A mapping or a list whose end has not been read yet."""
-
-    value: Any
-    anchor: str | None = None
-    key: Any = _NO_KEY
-    size: int = _BYTES_OF_A_VALUE
-    levels: int = 0
-    merged: set[str] = field(default_factory=set)
-
-    @property
-    def wants_key(self) -> bool:
-        return self.key is _NO_KEY and type(self.value) is dict
-
-
 class _Reader:
-    def __init__(self, source: str, text: str) -> None:
-        self._source, self._text = source, text
-        self._anchors: dict[str, tuple[Any, int, int]] = {}
+    """Builds values from a parser's events. A `level` is the number of collections around a value."""
+
+    def __init__(self, source: str, text: str, *, is_json: bool) -> None:
+        self._source, self._text, self._is_json = source, text, is_json
+        self._events = json_events(text) if is_json else yaml_events(text)
+        self._anchors: dict[str, Any] = {}
         self._aliased = 0
-        self._most_aliased = min(_MOST_ALIAS_BYTES, _FREE_ALIAS_BYTES + _MOST_GROWTH * len(text))
         self._repeated_key: BadFile | None = None
 
-    def documents(self, *, is_json: bool) -> Iterator[Document]:
-        stack = [_Collection([])]
-        for event in (json_events if is_json else yaml_events)(self._text):
-            kind = type(event)  # quicker than isinstance
-            if len(stack) == 1:
-                line = event.start_mark.line + 1 if event.start_mark else 1
-            if kind is yaml.ScalarEvent:
-                value, anchor, levels = scalar_value(event), event.anchor, 0
-                size = len(event.value) + _BYTES_OF_A_VALUE
-                if value == "<<" and not (event.style or event.tag) and stack[-1].wants_key:
-                    value = _MERGE
-            elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
-                self._require_within(len(stack), event)
-                stack.append(_Collection({} if kind is yaml.MappingStartEvent else [], event.anchor))
-                continue
-            elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
-                done = stack.pop()
-                value, anchor, size, levels = done.value, done.anchor, done.size, done.levels + 1
-            elif kind is yaml.AliasEvent:
-                anchor, (value, size, levels) = None, self._expand(event)
-                self._require_within(len(stack) - 1 + levels, event)
-            else:
-                continue
-            if anchor:
-                self._anchors[anchor] = "<<" if value is _MERGE else value, size, levels
-            if len(stack) > 1:
-                parent = stack[-1]
-                parent.size += size
-                if levels > parent.levels:
-                    parent.levels = levels
-                self._add(parent, value, event, at_root=len(stack) == 2)
-            elif value is not None:
-                yield Document(value, self._source, line, self._repeated_key, is_json, self._aliased)
+    def documents(self) -> Iterator[Document]:
+        for event in self._events:
+            if isinstance(event, yaml.NodeEvent) and (value := self._value(event, 0)) is not None:
+                line = self._place(event).line
+                yield Document(value, self._source, line, self._repeated_key, self._is_json, self._aliased)
                 self._repeated_key = None
 
-    def _error(self, event: Any, fault: Fact) -> BadFile:
-        return BadFile(Place(self._source, event.start_mark.line + 1), fault)
+    def _value(self, event: Any, level: int) -> Any:
+        """Reads the value that an event begins."""
+        kind = type(event)  # quicker than isinstance
+        if kind is yaml.ScalarEvent:
+            value = scalar_value(event)
+        elif kind is yaml.AliasEvent:
+            return self._expanded(event, level)
+        elif level >= _MOST_LEVELS:
+            raise BadFile(self._place(event), Fact("files.too-deep", most=_MOST_LEVELS))
+        elif kind is yaml.MappingStartEvent:
+            value = self._mapping(level + 1)
+        elif kind is yaml.SequenceStartEvent:
+            value = [self._value(item, level + 1) for item in until_end(self._events)]
+        else:
+            raise ValueError  # a key has no value, which only the events of bad JSON can show
+        if event.anchor:
+            self._anchors[event.anchor] = value
+        return value
 
-    def _require_within(self, levels: int, event: Any) -> None:
-        if levels > _MOST_LEVELS:
-            raise self._error(event, Fact("files.too-deep", most=_MOST_LEVELS))
+    def _mapping(self, level: int) -> dict[str, Any]:
+        mapping, merged = dict[str, Any](), set[str]()
+        for event in until_end(self._events):
+            key = self._value(event, level)
+            if type(key) is dict or type(key) is list:
+                raise BadFile(self._place(event), Fact("files.key-not-text"))
+            if key == MERGE and type(event) is yaml.ScalarEvent and not (event.style or event.tag):
+                others = self._value(next(self._events), level)
+                for other in reversed(others) if type(others) is list else [others]:
+                    if type(other) is not dict:
+                        raise BadFile(self._place(event), Fact("files.bad-merge"))
+                    mapping.update(other)
+                    merged.update(other)
+                continue
+            key = key_text(key)
+            if key in mapping and key not in merged:
+                self._note_repeated(key, self._place(event), at_root=level == 1)
+            mapping[key] = self._value(next(self._events), level)
+        return mapping
 
-    def _expand(self, alias: Any) -> tuple[Any, int, int]:
+    def _note_repeated(self, key: str, place: Place, *, at_root: bool) -> None:
+        slip = first_slip(self._text, slice(place.line - 1, place.line)) if at_root else None
+        self._repeated_key = BadFile(place, Fact("files.repeated-key", key=key, slip=slip))
+        if at_root:  # two documents run together, and the second would hide the first
+            raise self._repeated_key
+
+    def _expanded(self, alias: Any, level: int) -> Any:
         if alias.anchor not in self._anchors:
-            raise self._error(alias, Fact("files.no-anchor", anchor=alias.anchor))
-        self._aliased += self._anchors[alias.anchor][1]
-        if self._aliased > self._most_aliased:
-            raise self._error(alias, Fact("files.too-many-aliases", most=self._most_aliased >> 20))
+            raise BadFile(self._place(alias), Fact("files.no-anchor", anchor=alias.anchor))
+        size, levels = _measured(self._anchors[alias.anchor])
+        self._aliased += size
+        most = min(_MOST_ALIAS_BYTES, _FREE_ALIAS_BYTES + _MOST_GROWTH * len(self._text))
+        if self._aliased > most:
+            raise BadFile(self._place(alias), Fact("files.too-many-aliases", most=most >> 20))
+        if level + levels > _MOST_LEVELS:
+            raise BadFile(self._place(alias), Fact("files.too-deep", most=_MOST_LEVELS))
         return self._anchors[alias.anchor]
 
-    def _add(self, parent: _Collection, value: Any, event: Any, *, at_root: bool) -> None:
-        if type(parent.value) is list:
-            parent.value.append(value)
-        elif parent.key is _NO_KEY:
-            if type(value) is dict or type(value) is list:
-                raise self._error(event, Fact("files.key-not-text"))
-            parent.key = value if value is _MERGE else key_text(value)
-            if parent.key in parent.value and parent.key not in parent.merged:
-                line = event.start_mark.line
-                slip = first_slip(self._text, slice(line, line + 1)) if at_root else None
-                self._repeated_key = self._error(event, Fact("files.repeated-key", key=parent.key, slip=slip))
-                if at_root:  # two documents run together, and the second would hide the first
-                    raise self._repeated_key
-        elif parent.key is _MERGE:
-            for mapping in reversed(value) if type(value) is list else [value]:
-                if type(mapping) is not dict:
-                    raise self._error(event, Fact("files.bad-merge"))
-                parent.value.update(mapping)
-                parent.merged.update(mapping)
-            parent.key = _NO_KEY
-        else:
-            parent.value[parent.key] = value
-            parent.key = _NO_KEY
+    def _place(self, event: Any) -> Place:
+        return Place(self._source, event.start_mark.line + 1)
+
+
+def _measured(value: Any) -> tuple[int, int]:
+    """Returns about how many bytes a value takes, and how many levels it has."""
+    if type(value) is not dict and type(value) is not list:
+        return _BYTES_OF_A_VALUE + len(str(value)), 0
+    parts = [_measured(item) for item in ([*value, *value.values()] if type(value) is dict else value)]
+    return _BYTES_OF_A_VALUE + sum(size for size, _ in parts), 1 + max((deep for _, deep in parts), default=0)

@@ -58,6 +58,7 @@ def respelled(raw: str, style: str, old: Any, new: Any) -> str:
 
 
 def _reworded(body: str, style: str, old: str, new: str) -> str | None:
+    """Gives a text of several lines a new value, if its line breaks can stay."""
     if style == "|" and (first := re.search(r"(\r?\n)( *)\S", body)):
         newline, indent = first.groups()
         lines = new.removesuffix("\n").split("\n")

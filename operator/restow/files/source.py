@@ -58,5 +58,4 @@ class Source:
             first: int = dig(self.documents, path[0]).line
             if self.text.startswith("apiVersion:", dig(self._line_starts, first - 1)):
                 return first
-        node = self.root.nearest(path)
-        return bisect.bisect_right(self._line_starts, (node.key or node).start)
+        return bisect.bisect_right(self._line_starts, self.root.nearest(path).begin)

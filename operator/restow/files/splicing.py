@@ -5,12 +5,13 @@ The result is parsed again and compared with what was wanted, so a mistake here 
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
-from restow.files.layout import MERGE, Node
+from restow.files.events import MERGE
+from restow.files.layout import Node
 from restow.files.lines import Edit, Lines, shifted
 from restow.files.parsing import parse_documents
 from restow.files.scalar_text import inline, literal, respelled
@@ -19,7 +20,7 @@ from restow.model.facts import BadInput
 from restow.model.paths import Path
 from restow.model.values import Json, dig, encode, same
 
-Moves = Mapping[Path, Sequence[Path]]  # where the value at each old path went; nowhere if it was deleted
+Moves = dict[Path, list[Path]]  # where the value at each old path went; nowhere if it was deleted
 
 _BLOCK_HEADER = re.compile(r" ?\|[-+0-9]*")
 _COMMA = re.compile(r"^((?:\s|#.*\n)*), ?")
@@ -33,13 +34,13 @@ class Entangled(Exception):
 
 
 def spliced(source: Source, values: list[Any], moves: Moves) -> bytes:
+    """Returns a file's data with new values for its documents, or raises Entangled."""
     if "\r" in source.text and "\n" not in source.text:  # its lines end as on an old Mac
         plain = Source(source.text.replace("\r", "\n").encode(), source.name)
         return encoded_like(source.data, spliced(plain, values, moves).decode().replace("\n", "\r"))
     splicer = _Splicer(source, moves)
     text = splicer.text_of(values)
-    # Only now is it known which comments have left with their fields.
-    if splicer.taken and splicer.has_guessed:
+    if splicer.taken:  # only now is it known which comments have left with their fields
         text = splicer.text_of(values)
     data = encoded_like(source.data, text)
     try:
@@ -54,6 +55,7 @@ def spliced(source: Source, values: list[Any], moves: Moves) -> bytes:
 
 
 def _spells(text: str, value: Any) -> bool:
+    """Tells whether a text is just the YAML of a value."""
     try:
         documents = parse_documents(text.encode(), "")
     except BadInput:
@@ -62,25 +64,25 @@ def _spells(text: str, value: Any) -> bool:
 
 
 class _Splicer:
-    """`was` is a path among the old values, and `now` one among the new."""
+    """Walks the old and the new values together. `was` is a path among the old, and `now` among the new.
+
+    An entry that moves is taken with its lines and comments. Only what has a new shape is written anew.
+    """
 
     def __init__(self, source: Source, moves: Moves) -> None:
         self.source, self.lines = source, Lines(source.text)
-        self.origins: dict[Path, list[Path]] = defaultdict(list)
+        self.deleted = {was for was, heirs in moves.items() if not heirs}
+        self.origins: dict[Path, list[Path]] = defaultdict(list)  # the old paths from which a new one comes
+        self.origins_below: dict[Path, list[Path]] = defaultdict(list)  # with those of all that is below it
         for was, heirs in moves.items():
             for now in heirs:
                 self.origins[now].append(was)
-        self.deleted = {was for was, heirs in moves.items() if not heirs}
-        # For a new key, the old paths from which it or anything below it comes.
-        self.origins_below: dict[Path, list[Path]] = defaultdict(list)
-        for now, olds in self.origins.items():
-            for depth in range(len(now) + 1):
-                self.origins_below[now[:depth]] += olds
-        self.changed: dict[Node, tuple[Any, Any]] = {}  # for the aliases of these nodes
+                for depth in range(len(now) + 1):
+                    self.origins_below[now[:depth]].append(was)
+        self.changed: dict[Node, Any] = {}  # the new values, which the aliases of these nodes get too
         # The old entries that have been written in a new place: by the last pass, and by this one.
         self.taken: dict[Path, None] = {}
         self.taking: dict[Path, None] = {}  # in order, so that the latest can be taken back
-        self.has_guessed = False
 
     def text_of(self, values: list[Any]) -> str:
         edits = self._edits(self.source.root, self.source.values, values, (), ()) or []
@@ -89,47 +91,50 @@ class _Splicer:
         return text if self.source.text.endswith("\n") else text.removesuffix(self.lines.newline)
 
     def _edits(self, node: Node, old: Any, new: Any, was: Path, now: Path) -> list[Edit] | None:
-        """Returns None if the value has another shape, and must be written anew."""
+        """Returns the edits that give a node a new value, or None if that must be written anew."""
         if old is new or (old == new and same(old, new)):
             return []
-        if node.alias_of in self.changed and same(self.changed[node.alias_of][1], new):
+        if node.alias_of in self.changed and same(self.changed[node.alias_of], new):
             return []
-        self.changed[node] = old, new
+        self.changed[node] = new
         if node.children is None and not isinstance(new, dict | list):
-            raw = self.lines.text[node.start : node.end]
-            return [
-                (node.start, node.end, respelled(raw, '"' if self.source.is_json else node.style, old, new))
-            ]
+            raw, style = self.lines.text[node.start : node.end], '"' if self.source.is_json else node.style
+            return [(node.start, node.end, respelled(raw, style, old, new))]
         if node.style == "|" and isinstance(new, dict) and _spells(old, new):
             # YAML text that becomes an object is there already, with its comments.
             header = _BLOCK_HEADER.search(self.lines.text, node.start - 1)
             return [(*header.span(), "")] if header else None
         if not node.children or type(old) is not type(new) or not new:
             return None
-        if not node.is_list:
-            return (self._flow_mapping if node.style else self._block_mapping)(node, old, new, was, now)
-        if len(old) != len(new):
-            return None
-        edits, taken_before = [], len(self.taking)
-        for index, item in node.children.items():
+        if node.is_list:
+            return self._list(node, old, new, was, now) if len(old) == len(new) else None
+        return (self._flow_mapping if node.style else self._block_mapping)(node, old, new, was, now)
+
+    def _list(self, node: Node, old: list[Any], new: list[Any], was: Path, now: Path) -> list[Edit] | None:
+        edits, taking = [], len(self.taking)
+        for index, item in (node.children or {}).items():
             inner = self._edits(item, old[index], new[index], (*was, index), (*now, index))
-            if (
-                inner is None
-                and now
+            if inner is not None:
+                edits += inner
+            elif (
+                now
                 and not self.source.is_json
                 and self.lines.comments(item, item.start, self.lines.end_of(item.end))
             ):
-                while len(self.taking) > taken_before:
+                while (
+                    len(self.taking) > taking
+                ):  # on one line it would lose them, so the list is written anew
                     self.taking.popitem()
                 return None
-            edits += [(item.start, item.end, self._inline(new[index], item))] if inner is None else inner
+            else:
+                edits.append(self._replaced(item, new[index]))
         return edits
 
-    def _in_place(self, node: Node, old: Any, new: Any, was: Path, now: Path) -> list[Edit]:
-        edits = self._edits(node, old, new, was, now)
-        return [(node.start, node.end, self._inline(new, node))] if edits is None else edits
+    def _replaced(self, node: Node, value: Any) -> Edit:
+        return node.start, node.end, self._inline(value, node)
 
     def _inline(self, value: Any, near: Node) -> str:
+        """Writes a value in brackets: on one line, or in JSON indented as a node nearby is."""
         if not self.source.is_json:
             return inline(value)
         indent = self.lines.indent(near.start)
@@ -145,7 +150,7 @@ class _Splicer:
         own = node.children or {}
         inherited = {key: old[key] for key in old if key not in own}
         for merged in node.merged:
-            inherited |= self.changed.get(merged, ({}, {}))[1]
+            inherited |= self.changed.get(merged, {})
         staying = {MERGE}
         after: dict[Any, list[str]] = defaultdict(list)
         for key in new:
@@ -160,17 +165,18 @@ class _Splicer:
     def _flow_mapping(self, node: Node, old: Json, new: Json, was: Path, now: Path) -> list[Edit]:
         text, entries = self.lines.text, node.children or {}
         staying, after = self._arrange(node, old, new, was, now)
-        starts = [(entry.key or entry).start for entry in entries.values()]
+        starts = [entry.begin for entry in entries.values()]
         indent = self.lines.indent(starts[0])
         comma = f",{self.lines.newline}{indent}" if self.lines.column(starts[0]) == len(indent) else ", "
-        cells, gaps = [], []
+        cells, gaps = [], []  # what stands for each old entry, and the comma and the comments after it
         for (key, entry), start, stop in zip(entries.items(), starts, [*starts[1:], node.end], strict=True):
             pairs = [
                 f"{self._inline(name, entry)}: {self._inline(new[name], entry)}"
                 for name in after.get(key, ())
             ]
             if key in staying:
-                edits = self._in_place(entry, old.get(key), new.get(key), (*was, key), (*now, key))
+                edits = self._edits(entry, old.get(key), new.get(key), (*was, key), (*now, key))
+                edits = [self._replaced(entry, new.get(key))] if edits is None else edits
                 pairs.insert(0, self.lines.edited(start, entry.end, edits))
             cells.append(comma.join(pairs))
             gaps.append(text[entry.end : stop])
@@ -185,35 +191,29 @@ class _Splicer:
         staying, after = self._arrange(node, old, new, was, now)
         edits: list[Edit] = []
         for key, entry in entries.items():
-            inner = None
+            inner, names = None, after.get(key, [])
             if key in staying:
                 inner = self._edits(entry, old.get(key), new.get(key), (*was, key), (*now, key))
-            elif len(names := after.get(key, [])) == 1 and self.origins.get((*now, names[0])) == [
-                (*was, key)
-            ]:
+            elif len(names) == 1 and self.origins.get((*now, names[0])) == [(*was, key)]:
                 inner = self._renamed(entry, old.get(key), new[names[0]], (*was, key), (*now, names[0]))
-                if inner:
-                    del after[key]
+                names = [] if inner else names
             edits += inner or []
-            if inner is not None and key not in after:
+            if inner is not None and not names:
                 continue
-            start, end = self._span((*was, key))
-            column = self.lines.column((entry.key or entry).start)
-            text = "".join(
-                [self._entry(name, new[name], (*now, name), column) for name in after.get(key, ())]
-            )
-            if inner is None and key in staying:
-                text = self._written_anew(key, new[key], (*now, key), column, [(*was, key)]) + text
-            elif inner is None:
-                text = self._left_behind((*was, key), column) + text
-            edits.append((start if inner is None else end, end, text))
-        first = next(iter(entries.values()))
-        start = (first.key or first).start
+            (start, end), column = self._span((*was, key)), self.lines.column(entry.begin)
+            text = "".join([self._entry(name, new[name], (*now, name), column) for name in names])
+            if inner is not None:
+                edits.append((end, end, text))
+            elif key in staying:
+                own = self._written_anew(key, new[key], (*now, key), column, [(*was, key)])
+                edits.append((start, end, own + text))
+            else:
+                edits.append((start, end, self._left_behind((*was, key), column) + text))
+        start = next(iter(entries.values())).begin
         if not edits or self.lines.column(start) == len(self.lines.indent(start)):
             return edits
-        end = max(stop for _, stop, _ in edits)  # whatever now comes first follows the dash
-        rest = self.lines.text[end : node.end]
-        return [(start, end + len(rest), (self.lines.edited(start, end, edits) + rest).lstrip())]
+        end = max(node.end, *(stop for _, stop, _ in edits))  # whatever now comes first follows the dash
+        return [(start, end, self.lines.edited(start, end, edits).lstrip())]
 
     def _span(self, was: Path) -> tuple[int, int]:
         entry = self.source.root.nearest(was)
@@ -236,33 +236,29 @@ class _Splicer:
         return self.lines.comments(entry, *self._span(was)) if entry else {}
 
     def _own_comments(self, was: Path) -> dict[int, str]:
-        """Leaves out the comments that go with a field further down."""
+        """Returns an entry's comments, but for those that have gone with a field further down."""
         comments = self._comments(was)
-        self.has_guessed |= bool(comments and self.source.root.nearest(was).children)
         below = self.source.root.nearest(was).paths(was) if comments and self.taken else ()
         gone = {at for old in below if old in self.taken for at in self._comments(old)}
         return {at: text for at, text in comments.items() if at not in gone}
 
     def _left_behind(self, was: Path, column: int) -> str:
-        """Comments that found no new place stay. Only those inside a field that is deleted go with it."""
+        """Returns the comments that found no new place. Only those inside a deleted field go with it."""
         if was in self.taken or was in self.taking:
             return ""
-        entry = self.source.root.nearest(was)
-        self.has_guessed = True
-        end = (entry.key or entry).start if was in self.deleted else len(self.lines.text)
+        end = self.source.root.nearest(was).begin if was in self.deleted else len(self.lines.text)
         return self.lines.joined((text for at, text in self._own_comments(was).items() if at < end), column)
 
     def _entry(self, key: str, new: Any, now: Path, column: int) -> str:
+        """Returns the lines of a new entry: those of the one that it comes from, if they can serve."""
         origins = [was for was in self.origins.get(now, ()) if was not in self.taking]
         entry = self._in_block(origins[0]) if len(origins) == 1 else None
-        if entry is None or entry.key is None:
-            return self._written_anew(key, new, now, column, origins)
-        edits = self._renamed(entry, dig(self.source.values, *origins[0]), new, origins[0], now)
-        if edits is None:
+        edits = entry and self._renamed(entry, dig(self.source.values, *origins[0]), new, origins[0], now)
+        if not (entry and edits):
             return self._written_anew(key, new, now, column, origins)
         start, end = self._span(origins[0])
         text = " " * self.lines.column(start) + self.lines.edited(start, end, edits)
-        return shifted(text, column - self.lines.column(entry.key.start))
+        return shifted(text, column - self.lines.column(entry.begin))
 
     def _renamed(self, entry: Node, old: Any, new: Any, was: Path, now: Path) -> list[Edit] | None:
         if was in self.taking or not entry.key or (edits := self._edits(entry, old, new, was, now)) is None:
@@ -271,12 +267,12 @@ class _Splicer:
         return [(entry.key.start, entry.key.end, inline(now[-1], entry.key.style)), *edits]
 
     def _written_anew(self, key: str, new: Any, now: Path, column: int, origins: Sequence[Path]) -> str:
+        """Returns the lines of an entry, with the comments of those that it comes from."""
         self.taking |= dict.fromkeys(origins)
         head, body = self._block(new, now, column)
         above, beside = [], ""
         for was in origins:
-            entry = self.source.root.nearest(was)
-            line = self.lines.start_of((entry.key or entry).start)
+            line = self.lines.start_of(self.source.root.nearest(was).begin)
             for at, comment in self._own_comments(was).items():
                 if not beside and self.lines.start_of(at) == line:
                     before = self.lines.text[line:at]

@@ -1,7 +1,7 @@
 """Reads and writes JSON values, and finds how two of them differ."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NoReturn
 
@@ -104,6 +104,13 @@ def dig(value: Any, *path: object) -> Any:
         else:
             return None
     return value
+
+
+def children(value: Any) -> Iterable[tuple[Any, Any]]:
+    """Returns the keys of a mapping or the indexes of a list, each with its value. A scalar has none."""
+    if type(value) is dict:
+        return value.items()
+    return enumerate(value) if type(value) is list else ()
 
 
 def object_name(namespace: str | None, name: str) -> str:

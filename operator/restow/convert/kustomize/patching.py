@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from restow.convert.trees import Keys, Moves, children, has, keys_of, moved, put, without
+from restow.convert.trees import Keys, Moves, has, keys_of, moved, put, without
 from restow.model.paths import Path
-from restow.model.values import Json, dig, same
+from restow.model.values import Json, children, dig, same
 
 _IDENTITY = [("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")]
 

@@ -18,13 +18,13 @@ from restow.convert.kustomize.uses import ANY_DEPTH, Access, Field
 from restow.convert.mentions import Mention, Role
 from restow.convert.mover import Mover
 from restow.convert.spots import Spot
-from restow.convert.trees import Keys, Moves, children, keys_of, moved
+from restow.convert.trees import Keys, Moves, keys_of, moved
 from restow.model.facts import Fact
 from restow.model.paths import Path
 from restow.model.reasons import Reason
 from restow.model.schema.comparison import needs_comparison
 from restow.model.schema.tree import Schema
-from restow.model.values import Json, dig, same
+from restow.model.values import Json, children, dig, same
 
 State = tuple[Json, Carried]  # a manifest, and what the conversion makes of it
 

@@ -20,9 +20,9 @@ from restow.convert.kustomize.uses import (
     slashed,
 )
 from restow.convert.spots import File, Spot
-from restow.convert.trees import children
 from restow.files.disk import KUSTOMIZATIONS, Disk, is_yaml
 from restow.files.reading import objects_in
+from restow.model.values import children
 
 _PATCH_LISTS = ("patchesStrategicMerge", "patches", "patchesJson6902")  # in the order in which they run
 # Kustomize's own field specs name these with the version v1 and no group, so they match a CRD of that kind.
