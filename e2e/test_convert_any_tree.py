@@ -9,8 +9,8 @@ from collections import Counter
 import pytest
 import yaml
 
-from e2e.support.kustomizations import RULES, Tree, built, converted, widgets_crd
 from tests.support.converting import NEW, OLD, Checkout
+from tests.support.kustomizations import RULES, Tree, built, converted, widgets_crd
 
 ROUNDS = int(os.environ.get("RESTOW_KUSTOMIZE_ROUNDS", "20"))
 

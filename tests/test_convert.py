@@ -134,6 +134,30 @@ def test_a_default_that_differs_is_a_warning_and_is_not_written(tmp_path):
     assert git.files["b.yaml"] == widget(api_version=NEW)
 
 
+def test_a_null_is_no_default(tmp_path):
+    schema = with_spec(size=INTEGER, colour=STRING, tier=STRING | {"default": "gold"})
+    git = Checkout(tmp_path, {"a.yaml": widget(spec="colour:")}, [crd({"v1beta1": schema, "v1": schema})])
+    rules = {"group": "example.com", "kind": "Widget", "hub": "v1", "versions": {"v1beta1": []}}
+    (tmp_path / "rules.json").write_text(json.dumps(rules))
+
+    assert told(git.write("--rules", "../rules.json"), "warnings") == []
+
+
+@pytest.mark.parametrize("is_subresource", [True, False])
+def test_a_status_that_the_api_server_drops_breaks_no_rule(tmp_path, is_subresource):
+    schema = with_spec(size=INTEGER)
+    schema["properties"]["status"] = {"type": "object", "properties": {"a": STRING}, "required": ["a"]}
+    release = crd({"v1beta1": schema, "v1": schema})
+    for version in release["spec"]["versions"]:
+        version["subresources"] = {"status": {}} if is_subresource else {}
+    git = Checkout(tmp_path, {"a.yaml": widget() + "status: {}\n"}, [release])
+
+    found = Applicability([str(git.root)], [Crd(release)], crd_paths=["crds"])
+
+    assert len(found.problems[Crd(release).name]) == (0 if is_subresource else 1)
+    assert told(git.write()) == ([] if is_subresource else ["ManifestInvalid a.yaml:7 status.a"])
+
+
 def test_only_to_moves_a_manifest_back(tmp_path):
     git = Checkout(tmp_path, {"a.yaml": widget(api_version=NEW)}, [crd(storage="v1beta1")])
 

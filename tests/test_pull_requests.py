@@ -272,6 +272,27 @@ def test_a_pin_that_cannot_be_followed_fails_only_the_change_that_touches_it(tmp
     assert told(result) == [("Unproven", "cluster/other.yaml", 9), ("Unproven", "cluster/shop.yaml", 9)]
 
 
+def test_a_bump_beside_a_variable_that_only_the_cluster_knows_is_unproven(tmp_path, charts):
+    def pinned(version):
+        source, release = flux_artifact(charts, version)["cluster/shop.yaml"]
+        source["spec"]["url"] = "oci://${registry}/shop"
+        return {"cluster/source.yaml": source, "cluster/shop.yaml": release}
+
+    change = PullRequest(tmp_path, pinned("1.0.0") | ZONED)
+    assert change.check().code == 0
+
+    assert told(change.write(pinned("2.0.0")).check()) == [("Unproven", "cluster/shop.yaml", 5)]
+
+
+def test_a_missing_file_in_a_build_that_is_otherwise_the_same_is_unproven(tmp_path, charts):
+    def listing(*resources):
+        return inflating(charts, "1.0.0", namePrefix="a", resources=["a.yaml", *resources])
+
+    change = PullRequest(tmp_path, listing() | {"cluster/a.yaml": widget()})
+
+    assert told(change.write(listing("gone.yaml")).check()) == [("Unproven", "cluster/kustomization.yaml", 1)]
+
+
 def test_a_pin_that_an_application_set_may_install_is_unproven_until_its_folder_is_given(tmp_path, charts):
     generating = {"cluster/all.yaml": application() | {"kind": "ApplicationSet"}}
     change = PullRequest(tmp_path, generating | below("infra", umbrella(charts, "1.0.0")) | ZONED)

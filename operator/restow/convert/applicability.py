@@ -80,7 +80,9 @@ class Applicability:
     def _judge(self, mention: Mention) -> None:
         obj, schema = mention.known, mention.crd.schema(mention.version)
         faults = {path: Fact("convert.undeclared", path=path) for path in undeclared(obj, schema)}
-        faults |= invalid(obj, schema, whole=mention.is_final)
+        faults |= invalid(
+            obj, schema, whole=mention.is_final, has_status=mention.crd.has_status(mention.version)
+        )
         for path, fault in faults.items():
             fact = Fact("convert.refused", what=mention.label, version=mention.version, fault=fault)
             self.problems[mention.crd.name].append(self._convertible(mention.place(path), fact, path))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from restow.convert.kustomize.patching import patched
 from restow.convert.mentions import Mention, Role
 from restow.convert.repository import Repository
+from restow.convert.trees import without
 from restow.engine.validation.validator import Validator
 from restow.kube import errors
 from restow.kube.client import Api
@@ -14,6 +15,7 @@ from restow.kube.paging import objects
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice, restow
 from restow.model.next_apply import failing_entries, relabelling, risky_versions
+from restow.model.paths import Path
 from restow.model.reasons import Reason
 from restow.model.schema.tree import as_stored
 from restow.model.values import Json, dig, object_name
@@ -32,18 +34,28 @@ async def try_cel_rules(api: Api | None, mentions: Iterable[Mention]) -> dict[Cr
         )
         if judge.idle:
             continue
-        stored: list[Json] = [
-            {"metadata": {}} | as_stored(each.after, crd.schema(target)) for each in manifests
-        ]
-        for manifest, findings in zip(manifests, await judge.findings(stored), strict=True):
-            for path in dict.fromkeys(
-                each.path for each in findings if each.reason != Reason.EDITS_RESTRICTED
-            ):
+        broken = await broken_rules(judge, crd, target, [each.after for each in manifests])
+        for manifest, paths in zip(manifests, broken, strict=True):
+            for path in paths:
                 fault = Fact("convert.breaks-cel", path=path)
                 fact = Fact("convert.invalid", what=manifest.label, target=target, fault=fault)
                 manifest.refuse(Reason.MANIFEST_INVALID, fact, path)
         untried[crd] += [notice for notice in judge.not_checked() if notice not in untried[crd]]
     return untried
+
+
+async def broken_rules(
+    judge: Validator, crd: Crd, version: str, manifests: Iterable[Json]
+) -> list[list[Path]]:
+    """Returns for each manifest the paths at which the API server would refuse to create it."""
+    dropped = [("status",)] if crd.has_status(version) else []
+    sent: list[Json] = [
+        {"metadata": {}} | as_stored(without(each, dropped), crd.schema(version)) for each in manifests
+    ]
+    return [
+        list(dict.fromkeys(each.path for each in findings if each.reason != Reason.EDITS_RESTRICTED))
+        for findings in await judge.findings(sent)
+    ]
 
 
 async def check_live_objects(api: Api, repository: Repository, warnings: dict[Crd, list[Notice]]) -> None:

@@ -36,13 +36,16 @@ def directives(value: Any, path: Path = ()) -> Iterator[Path]:
             yield from directives(item, (*path, step))
 
 
-def invalid(obj: Json, schema: Schema, *, whole: bool) -> dict[Path, Fact]:
-    """Returns what is wrong at each path. An object that is not `whole` may lack what is required."""
+def invalid(obj: Json, schema: Schema, *, whole: bool, has_status: bool = False) -> dict[Path, Fact]:
+    """Returns what is wrong at each path. An object that is not `whole` may lack what is required.
+
+    If the version `has_status` as a subresource, the API server drops a manifest's before it tries any rule.
+    """
     stored = as_stored(obj, schema)
     found = {
         item.path: Fact("convert.breaks", path=item.path, rule=item.rule)
         for item in violations(stored, ANYTHING, schema)
-        if whole or item.rule not in _NEED_THE_WHOLE
+        if (whole or item.rule not in _NEED_THE_WHOLE) and not (has_status and item.path[:1] == ("status",))
     }
     found |= {
         path: Fact("convert.mistyped", path=path, type=(schema.at(path) or ANYTHING).type)

@@ -97,7 +97,8 @@ class Mover:
             mention.refuse(reason, Fact(kind, what=mention.label, path=path, target=target), path)
         unknown = list(holes(mention.value)) if is_template else []
         whole = mention.is_whole and all(hole[:1] == ("metadata",) for hole in unknown)
-        for path, fault in invalid(carried.obj, crd.schema(target), whole=whole).items():
+        faults = invalid(carried.obj, crd.schema(target), whole=whole, has_status=crd.has_status(target))
+        for path, fault in faults.items():
             origin = next((was for was, heirs in carried.moves.items() if path in heirs), path)
             fact = Fact("convert.invalid", what=mention.label, target=target, fault=fault)
             mention.refuse(Reason.MANIFEST_INVALID, fact, origin)

@@ -23,6 +23,8 @@ NAMES_FILES = re.compile(r'\.(?:ya?ml|json|tftpl|tpl|tmpl)\}?"|\bfileset\(|\bpat
 
 Tree = Any  # lark's, as python-hcl2 returns it
 
+_INTERPOLATION = re.compile(r"\$\{(?:[^{}\n]|\{[^{}\n]*\})*\}")
+_DIRECTIVE = re.compile(r"%\{.*?\}")
 _LITERALS = {"true": True, "false": False, "null": None}
 
 
@@ -48,19 +50,15 @@ class Configuration(Source):
         return int(dig(self._lines, path[0])(path[1:]))
 
     def _collect(self, node: Tree, address: str) -> None:
-        lines: dict[Path, int] = {}
-        if node.data == "object" and "apiVersion" in _entries(node):
-            is_manifest = not {"metadata", "spec"}.isdisjoint(_entries(node))
-            value = self._value(node, () if is_manifest else ("reference",), lines)
-            lines[()] = node.meta.line
-            self._add(
-                value if is_manifest else {"reference": value}, address, functools.partial(_nearest, lines)
-            )
+        """Adds the documents that are at or below a node."""
+        if node.data == "object" and "apiVersion" in (keys := _entries(node)):
+            at: Path = () if "metadata" in keys or "spec" in keys else ("reference",)
+            lines: dict[Path, int] = {(): node.meta.line}
+            value = self._value(node, at, lines)
+            self._add({"reference": value} if at else value, address, functools.partial(_nearest, lines))
         elif node.data.startswith("heredoc") and "apiVersion" in (text := str(node.children[0])):
             body = textwrap.dedent("\n".join(text.rstrip().split("\n")[1:-1]))
-            body = re.sub(
-                r"%\{.*?\}", "{{ if }}", re.sub(r"\$\{(?:[^{}\n]|\{[^{}\n]*\})*\}", "{{ . }}", body)
-            )
+            body = _DIRECTIVE.sub("{{ if }}", _INTERPOLATION.sub("{{ . }}", body))
             source = read_template(body, self.name, in_chart=True)
             for index, value in enumerate(source.values):
                 self._add(value, address, functools.partial(_below, node.meta.line, source, index))
@@ -74,7 +72,7 @@ class Configuration(Source):
         self._lines.append(line)
 
     def _value(self, node: Tree, path: Path, lines: dict[Path, int]) -> Any:
-        """Whatever Terraform computes becomes a hole."""
+        """Returns a node's value, with a hole for whatever Terraform computes, and notes its lines."""
         node = _bare(node)
         lines[path] = node.meta.line
         if node.data == "object":
@@ -87,22 +85,23 @@ class Configuration(Source):
         return int(word) if node.data == "int_lit" and word.isdecimal() else _LITERALS.get(word, HOLE)
 
     def file_patterns(self, folder: str) -> Iterator[re.Pattern[str]]:
-        """Patterns for the real paths of the files that it may read."""
-        globs = [_glob(node) for node in self._tree.find_data("string")]
-        globs = [glob for glob in globs if NAMES_FILES.search(f'{glob}"')]
-        for node in self._tree.iter_subtrees():
-            name, *rest = _parts(node) if node.data in ("function_call", "attribute") else [None]
-            if name and _key(name) == "fileset" and rest:
-                globs.append("/".join(map(_glob, _parts(rest[0]))))
-            elif name and _key(name) == "pattern":  # of kubectl_path_documents
-                globs.append(_glob(rest[0]))
+        """Yields patterns for the real paths of the files that it may read."""
+        globs = [
+            glob for glob in map(_glob, self._tree.find_data("string")) if NAMES_FILES.search(f'{glob}"')
+        ]
+        for name, *arguments in map(_parts, self._tree.find_data("function_call")):
+            if _key(name) == "fileset" and arguments:
+                globs.append("/".join(map(_glob, _parts(arguments[0]))))
+        for name, value, *_ in map(_parts, self._tree.find_data("attribute")):
+            if _key(name) == "pattern":  # of kubectl_path_documents
+                globs.append(_glob(value))
         for glob in globs:
             path = os.path.normpath(os.path.join(folder, re.sub(r"\{.*?\}|\[.*?\]|\?", "*", glob)))
             yield re.compile(re.sub(r"(?:\\\*)+", "[^/]*", re.escape(path).replace(r"\*\*/", "(?:.*/)?")))
 
 
 def moving_commands(source: Source, at: Path, obj: Json, api_version: str) -> tuple[Command, ...]:
-    """The commands that make Terraform adopt an object in another version, if its identity is written out."""
+    """Returns the commands that make Terraform adopt an object in another version, if it is spelled out."""
     address = dig(source.addresses, at[0]) if isinstance(source, Configuration) and len(at) == 1 else ""
     identity = {"apiVersion": api_version, "kind": obj.get("kind")}
     identity |= {key: dig(obj, "metadata", key) for key in ("name", "namespace") if dig(obj, "metadata", key)}
@@ -116,6 +115,7 @@ def moving_commands(source: Source, at: Path, obj: Json, api_version: str) -> tu
 
 
 def _parts(node: Tree) -> list[Tree]:
+    """Returns a node's children, without punctuation and comments."""
     return [
         part for part in node.children if getattr(part, "data", None) not in (None, "new_line_or_comment")
     ]
@@ -147,7 +147,10 @@ def _entries(node: Tree) -> dict[str, Tree]:
 
 
 def _address(block: Tree) -> str:
-    *labels, body = _parts(block) if block.data == "block" else [None]
+    """Returns the address of a block that is one resource with a manifest, or else nothing."""
+    if block.data != "block":
+        return ""
+    *labels, body = _parts(block)
     names = list(map(_key, labels))
     if len(names) != 3 or names[0] != "resource" or not APPLIES_MANIFESTS.fullmatch(names[1]):
         return ""
@@ -156,14 +159,16 @@ def _address(block: Tree) -> str:
 
 
 def _glob(node: Tree) -> str:
-    """A computed beginning may be any folder, unless it is the module's own."""
+    """Returns a glob for a path. A computed beginning may be any folder, unless it is the module's own."""
     node = _bare(node)
+    text = _text(node) if node.data == "string" else HOLE
+    rest = text.removeprefix(HOLE).replace(HOLE, "*")
+    if not text.startswith(HOLE):
+        return rest
     words = [str(token) for token in node.scan_values(lambda token: token not in ('"', "${", "}", None))]
-    rest = (_text(node) if node.data == "string" else HOLE).partition(HOLE)
-    if rest[0] or not rest[1]:
-        return "".join(rest).replace(HOLE, "*")
-    start = "." if words[:3] == ["path", ".", "module"] else "**" if rest[2][:1] in ("", "/") else "**/*"
-    return start + rest[2].replace(HOLE, "*")
+    if words[:3] == ["path", ".", "module"]:
+        return f".{rest}"
+    return f"**{rest}" if rest[:1] in ("", "/") else f"**/*{rest}"
 
 
 def _nearest(lines: dict[Path, int], path: Path) -> int:

@@ -5,9 +5,9 @@ import json
 import pytest
 import yaml
 
-from e2e.support.kustomizations import RULES, built, converted, widgets_crd
 from tests.conversions import EXAMPLE
 from tests.support.converting import NEW, OLD, Checkout, crd, told, widget
+from tests.support.kustomizations import RULES, built, converted, widgets_crd
 from tests.support.schemas import OPEN, with_spec
 
 TARGET = {"group": "example.com", "version": "v1beta1", "kind": "Widget"}
