@@ -1,11 +1,15 @@
 """The operator trusts restow's own prune of storedVersions, and nobody else's."""
 
+import copy
 from asyncio import sleep
 
 import pytest
 
+from restow.engine.pacing import object_bucket
 from restow.migrate import steps
 from restow.model.crd import Crd
+from restow.model.migration.given_up import given_up_condition
+from restow.model.paths import parse_path
 from tests.support.schemas import PLAIN, WITH_LEGACY
 from tests.support.simulated_operator import Operated, sizes
 
@@ -87,3 +91,42 @@ def test_no_object_is_written_again_after_a_command_has_migrated_them(cluster, c
     assert not [
         item for item in cluster.requests if item.method == "PATCH" and f"/{kind.group}/" in item.path
     ]
+
+
+@pytest.mark.parametrize("controls", [{"upTo": "Check"}, {}], ids=["awaiting approval", "blocked"])
+@pytest.mark.parametrize("also_lost", [False, True])
+def test_what_a_command_was_allowed_to_lose_is_not_put_down_to_another_writer(cluster, controls, also_lost):
+    wider = copy.deepcopy(WITH_LEGACY)
+    wider["properties"]["spec"]["properties"]["zone"] = {"type": "string"}
+    specs = {f"w{index:02}": {"legacy": "x"} for index in range(30)} | {"z": {"zone": "a"}}
+    kind = cluster.flipped(specs, {"v1alpha1": wider, "v1": PLAIN})
+    migration = cluster.automatic(kind)
+    slow = {"settle": 0, "object_rates": (object_bucket(1),)}
+
+    async def script():
+        await sleep(45)
+        assert migration.state == ("Blocked", "DataLoss")
+        await steps.migrate_crd(cluster.job(allow_loss=(parse_path("spec.legacy"),), **slow), kind.name)
+        assert kind.versions_in_etcd() == {"v1": 30, "v1alpha1": 1}
+        if also_lost:
+            cluster.patch(kind.path("v1", "z"), {})
+        await sleep(700)
+
+    cluster.operate(script(), controls=controls)
+    lost = [item["message"] for item in migration.status.get("warnings", ())]
+    assert ["spec.zone" in message for message in lost] == ([True] if also_lost else [])
+
+
+@pytest.mark.parametrize(("target", "warnings"), [("v1", []), ("v1alpha1", ["LostToAnotherWriter"])])
+def test_a_commands_note_allows_the_operator_no_loss_and_explains_none_elsewhere(cluster, target, warnings):
+    kind = cluster.flipped({"old": {"legacy": "x"}}, {"v1alpha1": WITH_LEGACY, "v1": PLAIN})
+    note = given_up_condition(target, [("spec", "legacy")], 0)
+    cluster.patch(f"{kind.crd_path}/status", {"status": {"conditions": [note]}})
+    cluster.operate(100)
+    assert (cluster.automatic(kind).state, kind.specs()) == (
+        ("Blocked", "DataLoss"),
+        {"old": {"legacy": "x"}},
+    )
+    cluster.patch(kind.path("v1", "old"), {})
+    cluster.operate(100)
+    assert cluster.automatic(kind).warnings() == warnings

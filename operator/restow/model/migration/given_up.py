@@ -20,23 +20,24 @@ from restow.model.values import Json
 GIVEN_UP = "restow.dev/LossAllowed"
 
 
-def given_up_condition(paths: Iterable[Path], now: float) -> Json:
+def given_up_condition(target: str, paths: Iterable[Path], now: float) -> Json:
     """Returns the note, as a condition for the CRD's status."""
     return {
         "type": GIVEN_UP,
         "status": "True",
         "reason": "MigrationUnfinished",
-        "message": ", ".join(map(format_path, paths)),
+        "message": f"{target}: {', '.join(map(format_path, paths))}",
         "lastTransitionTime": format_time(now),
     }
 
 
 def given_up(crd: Crd) -> tuple[Path, ...]:
-    """Returns the paths in the CRD's note. One that cannot be read explains no loss."""
+    """Returns the paths in the CRD's note. One that is left over from another storage version has none."""
     for condition in crd.conditions:
-        if condition["type"] == GIVEN_UP:
+        target, _, paths = condition.get("message", "").partition(": ")
+        if (condition["type"], target) == (GIVEN_UP, crd.storage):
             with contextlib.suppress(BadInput):
-                return tuple(map(parse_path, split_paths(condition.get("message", ""))))
+                return tuple(map(parse_path, split_paths(paths)))
     return ()
 
 
