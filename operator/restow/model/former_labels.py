@@ -12,10 +12,7 @@ from dataclasses import dataclass, replace
 
 from restow.model.crd import Crd
 from restow.model.durations import format_time
-from restow.model.ownership import entries_of
-from restow.model.ownership import manager_of as manager_of
-from restow.model.ownership import version_of as version_of
-from restow.model.ownership import written_at as written_at
+from restow.model.ownership import entries_of, manager_of, version_of, written_at
 from restow.model.values import Json, dig
 
 _PREFIX = "restow-relabelled-"

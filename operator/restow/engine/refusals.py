@@ -1,3 +1,0 @@
-"""These names have moved."""
-
-from restow.engine.failures import refusal as refusal
