@@ -389,6 +389,18 @@ def test_an_object_that_would_lose_its_owners_at_the_size_limit_is_left_as_it_is
     assert kind.specs() == specs
 
 
+def test_a_value_that_no_schema_shows_any_more_blocks_an_object_that_the_rules_change(world):
+    specs = {"a": {"size": 1, "forgotten": "x"}}  # an earlier release took the field out
+    kind = world.start({"v1alpha1": OLD, "v1": NEW}, specs, [RENAME])
+    kind.flip("v1")
+
+    (left,) = entry(world.migrate())["blockedObjects"]
+
+    assert (left["reason"], left["paths"], kind.specs()) == (Reason.DATA_LOSS, ["spec.forgotten"], specs)
+    assert world.migrate(allow="spec.forgotten").ok
+    assert kind.specs() == {"a": {"replicas": 1}}
+
+
 def test_a_status_moves_through_its_subresource_and_keeps_its_owner(world):
     old, new = (fields(spec=fields(), status=fields(**{name: STRING})) for name in ("phase", "state"))
     kind = world.start(

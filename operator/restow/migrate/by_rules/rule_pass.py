@@ -7,6 +7,7 @@ from restow.engine import backup
 from restow.engine.attempts import Attempts
 from restow.engine.crd_watch import CrdWatch
 from restow.engine.job import Job
+from restow.engine.proof.losses import losses_unseen
 from restow.engine.proof.plan import ProofPlan
 from restow.engine.views import Views
 from restow.engine.write.guarded import GuardedWrites, replacing
@@ -89,7 +90,9 @@ class RulePass(Sweep):
         if reshaped is None:
             # After a conflict the rules must look again, or the write would relabel a value in the old shape.
             return await self._migrator.once(views) if self._plan.sources else []
-        findings = reshaped.findings
+        # The rules see only what a read shows, and their write would erase the rest as any write does.
+        unseen = [item for item in losses_unseen(self._plan, shown) if item.cause == Cause.IN_NO_SCHEMA]
+        findings = reshaped.findings + unseen
         needs_write = reshaped.changes or self._plan.sources or owns_fields(entries_of(reshaped.before))
         if self._mode is Mode.REWRITE and needs_write and not blocks(findings):
             findings = findings + await self._write(views, reshaped.before, reshaped.after)
