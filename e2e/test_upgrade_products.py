@@ -18,8 +18,6 @@ from restow.sandbox.installation import install
 from tests.support.corpus import CORPUS
 
 RELEASES = CORPUS.parent / "releases"
-# Seconds after an upgrade, with idle objects, nothing shows yet that a watch is the controller manager's.
-SOON_AFTER = "--skip-check=Traffic"
 pytestmark = [
     pytest.mark.timeout(900),
     pytest.mark.skipif(not RELEASES.is_dir(), reason="the releases are not beside RESTOW_CORPUS"),
@@ -150,7 +148,8 @@ def test_flux_goes_on_a_release_and_back(flux):
     flux.convert()
     flux.assert_arrived("v2.3.0", first)
 
-    flux.upgrade("v2.0.1", SOON_AFTER)
+    # The storage versions go, so no event can be made, and Traffic would wait until they are 40 seconds old.
+    flux.upgrade("v2.0.1", "--skip-check=Traffic")
     flux.assert_stores("v2.0.1", first)
     flux.manifests.write_bytes((flux.releases / "objects.yaml").read_bytes())  # as Git has them
     flux.convert()
@@ -211,7 +210,7 @@ def test_external_secrets_drops_its_webhook_and_reaches_its_last_release(guarded
     product.upgrade(second)
     webhook.stop()
     product.convert("--rules", saved(tmp_path, RULES, name="rules.yaml"))
-    product.upgrade(last, SOON_AFTER)
+    product.upgrade(last, "--quiet-period=1s")
 
     product.assert_arrived(last, before)
     assert (len(before), [words for words in product.ran if "--allow-loss" in words]) == (100, [])
