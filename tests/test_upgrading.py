@@ -3,9 +3,11 @@
 import copy
 import itertools
 import json
+from unittest import mock
 
 import pytest
 
+from restow.check import version_users
 from restow.check.request import Request
 from restow.files.reading import read_release
 from restow.model.checks import CHECKS
@@ -245,6 +247,20 @@ def test_a_command_that_would_fill_the_screen_is_left_to_the_wide_report(cluster
     assert all(kind.name.partition(".")[0] in brief for kind in kinds)
     (command,) = (block for block in outline([report], False, everything=True) if isinstance(block, Command))
     assert command.text.count("spec.aFieldThatTheReleaseDrops") == 7 * 30
+
+
+@pytest.mark.parametrize(
+    ("unserved", "dry_run", "touches"),
+    [("v1alpha1", False, True), ("v1alpha1", True, False), ("v1", False, False)],
+)
+def test_only_a_real_run_may_make_an_event_and_never_through_a_version_that_goes(
+    cluster, upgraded, unserved, dry_run, touches
+):
+    kind = cluster.kind({"v1": PLAIN, "v1alpha1": PLAIN})
+    manifest = release(kind, v1alpha1=PLAIN, v1=PLAIN, v2=PLAIN, unserve=[unserved])
+    with mock.patch.object(version_users, "Evidence", wraps=version_users.Evidence) as evidence:
+        assert upgraded(manifest, dry_run=dry_run).ok
+    assert {call.kwargs["may_touch"] for call in evidence.call_args_list} == {touches}
 
 
 def test_a_bridge_does_not_hide_what_the_first_check_said(cluster, upgraded):

@@ -9,7 +9,7 @@ import click
 
 from restow.cli import options
 from restow.cli.common import Cluster, cluster_options, run_loop
-from restow.cli.helm import check_helm, names_helm
+from restow.cli.helm import names_helm, run_with_helm
 from restow.cli.live_rules import read_rulebook, rules_option
 from restow.cli.pull_request import base_option, render_option
 from restow.cli.release_options import OWN_FLAGS, release_options, requested
@@ -61,7 +61,7 @@ def command(
     """
     of_files = {name: flags[name] for name in ("base", "render", "rules")}
     if names_helm(names, filename=files, all=every, against=against, to=target, **of_files):
-        check_helm(cluster, flags)
+        run_with_helm(cluster, flags)
     if files and (names or every):
         raise click.UsageError("Choose the CRDs in one way: by name, with --all, or with -f.")
     if not files:

@@ -4,7 +4,7 @@ import click
 
 from restow.cli import options
 from restow.cli.common import Cluster, cluster_options
-from restow.cli.helm import names_helm, upgrade_helm
+from restow.cli.helm import names_helm, run_with_helm
 from restow.cli.live_rules import read_rulebook, rules_option
 from restow.cli.release_options import release_options, requested
 
@@ -59,7 +59,7 @@ def command(
     overrules = "ManagedElsewhere" in flags["skip_checks"]
     order = Order(applies=not no_apply, dry_run=dry_run, downgrade=downgrade, overrules_installer=overrules)
     if with_helm:
-        upgrade_helm(cluster, order, flags)
+        run_with_helm(cluster, flags, order)
     read_rulebook(flags, writes=not dry_run, to_storage=downgrade)
     with requested(cluster, files, flags) as request:
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from restow.files.reading import read_bytes
+from restow.files.disk import read_bytes
 from restow.helm.arguments import GLOBAL, HelmCommand, Word
 from restow.kube.login import Login, Target
 from restow.model.facts import BadInput, Fact, Problem

@@ -1,20 +1,18 @@
 """Reads the objects in what Helm has rendered or recorded."""
 
 import functools
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from restow.check.deletions import HOOK, in_crds_folder
+from restow.check.deletions import HOOK
 from restow.files.crd_shape import crd_faults
+from restow.files.helm_output import by_source, in_crds_folder
 from restow.files.parsing import parse_documents
 from restow.files.reading import objects_in
 from restow.model.crd import Crd
 from restow.model.facts import BadInput, Fact
+from restow.model.resources import CRDS
 from restow.model.values import Json, dig
-
-_SOURCE = re.compile(r"^# Source: (.*)$", re.M)
-_CRD = "CustomResourceDefinition"
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,7 @@ class Rendered:
 
     @property
     def is_crd(self) -> bool:
-        return self.raw.get("kind") == _CRD and self.group == "apiextensions.k8s.io"
+        return (self.group, self.raw.get("kind")) == (CRDS.group, "CustomResourceDefinition")
 
     @property
     def group(self) -> str:
@@ -53,9 +51,8 @@ class Rendered:
 
 def rendered(text: str, *, folder: bool = False) -> list[Rendered]:
     """Returns the objects of the templates, or with `folder` those of crds/."""
-    first, *parts = _SOURCE.split(text)
-    files = zip(["", *parts[::2]], [first, *parts[1::2]], strict=True)
-    return [item for name, body in files if in_crds_folder(name) == folder for item in _parsed(name, body)]
+    files = [(name, body) for name, body in by_source(text) if in_crds_folder(name) == folder]
+    return [item for name, body in files for item in _parsed(name, body)]
 
 
 @functools.cache  # most of a release is the same in its record, and in the next dry run

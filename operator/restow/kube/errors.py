@@ -49,9 +49,9 @@ class ApiError(KubeError):
 
 
 class Unauthorized(ApiError, NoCluster):
-    @property
-    def fact(self) -> Fact:
-        return Fact("kube.unauthorized")
+    """The server has refused the credentials."""
+
+    fact = Fact("kube.unauthorized")
 
 
 class MissingPermission(ApiError):
@@ -101,9 +101,7 @@ class EtcdUnavailable(Unavailable):
 class EtcdFull(ApiError):
     """etcd has reached its quota, and refuses every write until someone sees to it."""
 
-    @property
-    def fact(self) -> Fact:
-        return Fact("kube.etcd-full")
+    fact = Fact("kube.etcd-full")
 
 
 class Undecryptable(ApiError):
@@ -121,9 +119,7 @@ class ConversionFailed(ApiError):
 class Stranded(ApiError):
     """etcd holds an object in a version that the CRD no longer lists."""
 
-    @property
-    def fact(self) -> Fact:
-        return Fact("kube.stranded")
+    fact = Fact("kube.stranded")
 
 
 class WebhookDown(ApiError):

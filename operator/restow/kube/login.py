@@ -72,7 +72,12 @@ class Login:
             entry = await asyncio.to_thread(_choose_entry, self._target)
         self._entry, self._in_pod = entry or _service_account(), entry is None
         self.context = self._entry.context
-        await self._load()
+        with self._explained():
+            self.server = _server(self._entry)
+            self.proxy = _proxy(
+                self._entry.cluster.get("proxy-url") or environment_proxy(self.server, os.environ)
+            )
+        await self.refresh(self.headers)
 
     @property
     def own_namespace(self) -> str | None:
@@ -86,19 +91,14 @@ class Login:
         """Loads the credentials again, once for all the requests that were sent with `used`."""
         async with self._lock:
             if used is self.headers:
-                await self._load()
+                with self._explained():
+                    await self._load(self._entry)
 
-    async def _load(self) -> None:
-        entry = self._entry
-        with _explained(None if self._in_pod else self._target.paths, entry.context):
-            self.server = _server(entry)
-            self.proxy = _proxy(entry.cluster.get("proxy-url") or environment_proxy(self.server, os.environ))
-            plugin = {}
-            if "exec" in entry.user:
-                plugin = await run_plugin(entry, may_prompt=self._target.may_prompt)
-            await self._adopt(entry, plugin)
+    def _explained(self) -> contextlib.AbstractContextManager[None]:
+        return _explained(None if self._in_pod else self._target.paths, self.context)
 
-    async def _adopt(self, entry: Entry, plugin: Json) -> None:
+    async def _load(self, entry: Entry) -> None:
+        plugin = await run_plugin(entry, may_prompt=self._target.may_prompt) if "exec" in entry.user else {}
         headers = _impersonation(entry.user, self._target)
         if authorization := await asyncio.to_thread(_authorization, entry.user, plugin):
             headers.append(("Authorization", authorization))

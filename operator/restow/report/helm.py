@@ -6,7 +6,7 @@ from dataclasses import replace
 from restow.check.checked_crd import CheckedCrd
 from restow.check.request import Request
 from restow.helm.upgrading import HelmUpgrade
-from restow.report.check import release_report
+from restow.report.check import check_report
 from restow.report.report import Report
 from restow.report.upgrade import CARRY_OUT, DOES, HALFWAY, plurals, upgrade_report
 from restow.upgrade.planning import Action, steps_of
@@ -15,7 +15,7 @@ _NO_CRD = "The command applies and deletes no CRD."
 
 
 def command_report(results: Sequence[CheckedCrd], request: Request) -> Report:
-    return replace(release_report(results, request), headline="" if results else _NO_CRD)
+    return replace(check_report(results, request), headline="" if results else _NO_CRD)
 
 
 def helm_upgrade_report(upgrade: HelmUpgrade, request: Request) -> Report:

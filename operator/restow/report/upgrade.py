@@ -16,7 +16,7 @@ from restow.report.phrases import listed, plural
 from restow.report.repair import repair_entry
 from restow.report.report import Entry, Report, Step
 from restow.upgrade.planning import Action, CrdPlan, steps_of
-from restow.upgrade.result import Migration, Upgrade
+from restow.upgrade.result import Migration, Upgrade, Work
 
 _COUNTS = ("done", "blocked", "pruned", "blockedObjects", "findings")  # a migration's replace the check's
 # A migration would say again what the check has said of these.
@@ -87,22 +87,23 @@ def _entry(upgrade: Upgrade, plan: CrdPlan, checked: Entry) -> Entry:
         for job in work.jobs
     ]
     failed = [job for job in jobs if not job.ok]
-    counted = [job.data for job in jobs if job.data.get("from") and checked.ok][-1:]
-    foreseen = [item for item in checked.warnings if not plan.prevents(item, upgrade.order)]
-    told = {item.reason for item in foreseen} & _FORESEEABLE if plan.migrates_after else set()
-    met = [item for job in jobs for item in job.warnings if job is not jobs[-1] or item.reason not in told]
     problems = _once([*checked.problems, *work.problems, *(item for job in failed for item in job.problems)])
+    data = checked.data | {
+        "verdict": verdict,
+        "applied": work.applied,
+        "jobs": [job.to_json() for job in jobs],
+    }
+    if checked.ok and (migrations := [job for job in jobs if job.data.get("from")]):
+        data |= {key: migrations[-1].data[key] for key in _COUNTS}
     entry = replace(
         checked,
         verdict=verdict,
         ok=checked.ok and work.ok,
         problems=[*problems, *_dead_webhook(plan, problems)],
         findings=[*checked.findings, *(item for job in failed for item in job.findings)],
-        warnings=_once([*foreseen, *met]),
+        warnings=_warnings(upgrade, plan, checked, jobs),
         steps=[],
-        data=checked.data
-        | {key: data[key] for data in counted for key in _COUNTS}
-        | {"verdict": verdict, "applied": work.applied, "jobs": [job.to_json() for job in jobs]},
+        data=data,
     )
     if failed:
         return replace(entry, quiet=False, headline=failed[0].headline, notes=failed[0].notes)
@@ -111,20 +112,29 @@ def _entry(upgrade: Upgrade, plan: CrdPlan, checked: Entry) -> Entry:
         return replace(entry, quiet=False, headline=headline, notes=[])
     if not (upgrade.began and checked.ok and plan.checked.release):
         return replace(entry, notes=[] if entry.ok else entry.notes, quiet=entry.ok)
-    pruning = [job for job in jobs if job.data.get("pruned")]
-    done = [(pruning or jobs)[-1].headline] if jobs else []
-    if plan.differs and not work.applied:
-        done.append("it has yet to be applied")
-    headline = "; ".join(done) or "it has the release's definition" + ("" if work.applied else " already")
+    served = [] if upgrade.order.downgrade else plan.checked.release.served
     retiring = [
         step
         for job in jobs
         for step in job.steps
-        if isinstance(step.command, Command) and step.command.arguments[-1] in plan.checked.release.served
+        if isinstance(step.command, Command) and step.command.arguments[-1] in served
     ]
-    return replace(
-        entry, headline=headline, notes=[], quiet=not jobs, steps=[] if upgrade.order.downgrade else retiring
-    )
+    return replace(entry, headline=_what_was_done(plan, work, jobs), notes=[], quiet=not jobs, steps=retiring)
+
+
+def _what_was_done(plan: CrdPlan, work: Work, jobs: list[Entry]) -> str:
+    pruning = [job for job in jobs if job.data.get("pruned")]
+    done = [(pruning or jobs)[-1].headline] if jobs else []
+    if plan.differs and not work.applied:
+        done.append("it has yet to be applied")
+    return "; ".join(done) or "it has the release's definition" + ("" if work.applied else " already")
+
+
+def _warnings(upgrade: Upgrade, plan: CrdPlan, checked: Entry, jobs: list[Entry]) -> list[Notice]:
+    foreseen = [item for item in checked.warnings if not plan.prevents(item, upgrade.order)]
+    told = {item.reason for item in foreseen} & _FORESEEABLE if plan.migrates_after else set()
+    met = [item for job in jobs for item in job.warnings if job is not jobs[-1] or item.reason not in told]
+    return _once([*foreseen, *met])
 
 
 def _dead_webhook(plan: CrdPlan, problems: Sequence[Notice]) -> list[Notice]:
