@@ -10,7 +10,7 @@ from e2e.support.kinds import widgets
 from e2e.support.operator import fetch, metrics
 from e2e.support.waiting import eventually
 from tests.support.corpus import Case
-from tests.support.schemas import INTEGER, PLAIN, WITH_LEGACY, fields, with_spec
+from tests.support.schemas import INTEGER, PLAIN, STRING, WITH_LEGACY, fields, with_spec
 
 
 def annotated(**values):
@@ -129,17 +129,20 @@ def test_a_loss_holds_back_its_object_and_the_prune_until_it_is_allowed(operated
 
 
 def test_a_loss_that_another_writer_causes_leaves_a_lasting_warning(operated):
-    kind = operated.kind({"v1alpha1": WITH_LEGACY, "v1": PLAIN})
-    kind.seed("v1alpha1", {"old": {"legacy": "x"}})
+    kind = operated.kind({"v1alpha1": with_spec(legacy=STRING, zone=STRING), "v1": PLAIN})
+    kind.seed("v1alpha1", {"old": {"legacy": "x"}, "zoned": {"zone": "a"}})
     kind.flip("v1")
     operated.operator()
     migration = operated.automatic(kind)
     migration.reaches("Blocked", "DataLoss")
+    assert operated.migrate(kind, "--allow-loss=spec.zone").code == 1  # which is no such loss
+    eventually(lambda: migration.status["progress"]["blocked"] == 1)
 
     operated.patch(kind.path("v1", "old"), {})  # the naive rewrite
-    assert kind.specs() == {"old": {}}
+    assert kind.specs() == {"old": {}, "zoned": {}}
     (warning,) = migration.reaches("Waiting")["warnings"]
     assert warning["reason"] == "LostToAnotherWriter" and "default/old" in warning["message"]
+    assert "spec.legacy" in warning["message"]
     migration.edit(retire=[])
     assert migration.reaches("Completed")["warnings"] == [warning]
 
