@@ -10,6 +10,7 @@ from restow.files.parsing import parse_documents
 from restow.model.schema.tree import as_stored
 from restow.model.values import differences, dig
 from restow.rules.kept.record import kept_paths
+from restow.rules.scalars import as_yaml
 from tests.conversions import EXAMPLE
 from tests.support.converting import NEW, Checkout, crd, told, widget
 from tests.support.real_conversions import (
@@ -163,7 +164,7 @@ def by_real_rules(name):
 
 def commented(obj):
     obj.pop("status", None)
-    lines = yaml.dump(obj, Dumper=yaml.CSafeDumper, width=10**6).splitlines()
+    lines = as_yaml(obj).splitlines()  # which quotes the text that kubectl would read as a number
     is_whole = re.compile(r"[ -]*\w+:(?: \w+)?").fullmatch
     return "".join(f"{line} # note {n}\n" if is_whole(line) else f"{line}\n" for n, line in enumerate(lines))
 

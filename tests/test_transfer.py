@@ -282,9 +282,17 @@ def test_every_value_stays_or_is_accounted_for(seed):
             result = transfer.apply(obj, target)
             back = conversion.convert(result.obj, obj["apiVersion"], [])
             for leaf in leaves(obj.get("spec", {}), ("spec",)):
-                value = dig(obj, *leaf)
-                there = value is None or any(same(value, dig(each, *leaf)) for each in (result.obj, back))
+                value, now = dig(obj, *leaf), shifted(leaf, result.lost)
+                there = value is None or any(same(value, dig(each, *now)) for each in (result.obj, back))
                 assert there or any(covers(path, leaf) for path in result.moves), (leaf, obj, result)
+
+
+def shifted(path, lost):
+    """Returns where a value is once the lost items before it have left their lists."""
+    return tuple(
+        step - sum((*path[:depth], index) in lost for index in range(step)) if type(step) is int else step
+        for depth, step in enumerate(path)
+    )
 
 
 def fitting(conversion):

@@ -1,10 +1,11 @@
 """Generates seeded objects that a version's schema allows.
 
-A large schema has thousands of fields, and chance alone would miss the deep ones. So each object
-takes a quota of the fields that have not had their turn, and the sweep starts again when all have.
+A large schema has thousands of fields, and chance alone would miss the deep ones. So the fields take
+turns: some are due in each object, with the mappings and lists above them, and chance adds others.
 """
 
 import contextlib
+import itertools
 import uuid
 from collections.abc import Iterator, Mapping
 from random import Random
@@ -15,11 +16,9 @@ from restow.model.crd import Crd
 from restow.model.paths import Path
 from restow.model.schema.tree import ANYTHING, RESOURCE_KEYS, UNSPECIFIED, Schema, with_defaults
 from restow.model.schema.validation import meets_logic, violations
-from restow.model.values import Json, dig, encode
-from restow.rules.places import children
+from restow.model.values import Json, children, dig, encode
 
-_TRIES = 30
-_SCALAR_TRIES = 60
+_TRIES = 40
 _SWEEPS = 8  # at least, so that each field is seen with several values
 _MAP_KEYS = ("a", "b", "app", "tier", "example.com/key", "Key_2", "0")
 _REPLICAS = {"minimum": 0, "maximum": (1 << 31) - 1}  # what the scale subresource adds to the schema
@@ -46,24 +45,25 @@ class Generator:
         scale = dig(crd.versions[version], "subresources", "scale")
         paths = [str(dig(scale, key)) for key in ("specReplicasPath", "statusReplicasPath")]
         self._replicas = {self._schema.at(tuple(path.split(".")[1:])) for path in paths if "." in path}
-        self.fields = set(fields_of(self._schema))
+        self.fields = {way[-1] for way in ways_in(self._schema)}
         self.reached: set[Schema] = set()
-        self._waiting: set[Schema] = set()  # for their turn, or with something below them that is
-        self._quota = 0  # of waiting fields that this object may still take
+        self._due: set[Schema] = set()  # the nodes that this object should still get a value for
         self._budget = 0  # of values that it may still take by chance
 
     def objects(self, count: int) -> Iterator[Json]:
         """Yields fewer, or none, if the schema's required fields cannot be satisfied."""
-        usual = max(_USUAL_VALUES, len(self.fields) * _SWEEPS // count)
-        fewest_waiting, stalled = 0, 0
+        turns = itertools.cycle(ways_in(self._schema))
+        share = min(len(self.fields), max(_USUAL_VALUES, len(self.fields) * _SWEEPS // count))
         for index in range(count):
-            stalled = stalled + 1 if len(self._waiting) == fewest_waiting else 0
-            # A sweep stalls on a field that its siblings' rules shut out.
-            if self._schema not in self._waiting or stalled > _TRIES:
-                self._waiting = {self._schema, *self.fields}
-            fewest_waiting = len(self._waiting)
             scale = self._random.choice((0, 0.5, 1, 1, 2))
-            self._quota, self._budget = int(usual * scale), int(_USUAL_VALUES * scale)
+            ways = itertools.islice(turns, int(share * scale))
+            self._due = {
+                node
+                for way in ways
+                if way[-1] not in self.reached or self._random.random() < 0.5
+                for node in way
+            }
+            self._budget = int(_USUAL_VALUES * scale)
             try:
                 body = with_defaults(self._value(self._schema), self._schema)
             except Unsatisfied:
@@ -96,21 +96,14 @@ class Generator:
             return samples.anything(self._random, depth=2 if schema is ANYTHING else 0)
         if self._budget < -_MOST_VALUES:
             raise Unsatisfied
-        try:
-            if schema.raw.get("nullable") and "enum" not in schema.raw and self._random.random() < 0.15:
-                return None
-            for _ in range(_SCALAR_TRIES if schema.scalar else _TRIES):
-                value = self._attempt(schema, self._rules(schema.raw))
-                if _is_allowed(value, schema):
-                    return value
-            raise Unsatisfied
-        finally:
-            if schema in self._waiting and self._waiting.isdisjoint(_children_of(schema)):
-                self._waiting.remove(schema)  # it has had its turn
-                self._quota -= 1
-
-    def _is_due(self, schema: Schema) -> bool:
-        return self._quota > 0 and schema in self._waiting
+        self._due.discard(schema)
+        if schema.raw.get("nullable") and "enum" not in schema.raw and self._random.random() < 0.15:
+            return None
+        for _ in range(_TRIES):
+            value = self._attempt(schema, self._rules(schema.raw))
+            if _is_allowed(value, schema):
+                return value
+        raise Unsatisfied
 
     def _rules(self, raw: Json) -> Json:
         """Joins the node's own rules with those of one way through its allOf, anyOf and oneOf."""
@@ -160,12 +153,11 @@ class Generator:
             keys = random.sample(spare, min(len(spare), least + random.randint(0, 3)))
             optional += [key for key in keys if key not in schema.properties and key not in result]
         random.shuffle(optional)
-        optional.sort(key=lambda key: schema.child(key) not in self._waiting)
+        optional.sort(key=lambda key: schema.child(key) not in self._due)
         chance = min(0.7, 4 / (len(optional) or 1))
         for key in optional:
             child = schema.child(key) or ANYTHING
-            due = self._is_due(child) and random.random() < 0.8
-            wanted = due or (self._budget > 0 and random.random() < chance)
+            wanted = child in self._due or (self._budget > 0 and random.random() < chance)
             if len(result) < most and (wanted or len(result) < least):
                 with contextlib.suppress(Unsatisfied):
                     result[key] = self._value(child)
@@ -176,17 +168,15 @@ class Generator:
     def _embedded_head(self, schema: Schema) -> Json:
         head: Json = {"apiVersion": "example.com/v1", "kind": "Embedded", "metadata": {"name": "embedded"}}
         for key in ("apiVersion", "kind"):
-            child = schema.properties[key]
-            self._waiting.discard(child)
-            if child.raw.keys() & {"enum", "pattern"}:
-                head[key] = self._value(child)
+            if schema.properties[key].raw.keys() & {"enum", "pattern"}:
+                head[key] = self._value(schema.properties[key])
         return head
 
     def _list(self, schema: Schema, rules: Json) -> list[Any]:
         random = self._random
         least, most = rules.get("minItems", 0), rules.get("maxItems", _MOST_VALUES)
-        due = self._is_due(schema.items)
-        wanted = random.choice(_LONG_LISTS if random.random() < (0.15 if due else 0.02) else _SHORT_LISTS)
+        due = schema.items in self._due
+        wanted = random.choice(_LONG_LISTS if random.random() < (0.1 if due else 0.02) else _SHORT_LISTS)
         if due:
             wanted = max(wanted, 1)
         elif self._budget <= 0:
@@ -214,20 +204,13 @@ def _is_allowed(value: Any, schema: Schema) -> bool:
     return not any(violations(value, ANYTHING, schema))
 
 
-def fields_of(schema: Schema) -> Iterator[Schema]:
-    """Yields every node below this one that a generated object can give a value."""
-    for child in _children_of(schema):
-        yield child
-        yield from fields_of(child)
-
-
-def _children_of(schema: Schema) -> list[Schema]:
+def ways_in(schema: Schema) -> Iterator[tuple[Schema, ...]]:
+    """Yields, for each node below this one that can be given a value, the nodes that lead down to it."""
     named = [child for key, child in schema.properties.items() if not (schema.embedded and key == "metadata")]
-    return [
-        child
-        for child in (*named, schema.items, schema.others)
-        if child and child not in (ANYTHING, UNSPECIFIED)
-    ]
+    for child in (*named, schema.items, schema.others or ANYTHING):
+        if child not in (ANYTHING, UNSPECIFIED):
+            yield (child,)
+            yield from ((child, *way) for way in ways_in(child))
 
 
 def values_in(value: Any, schema: Schema, path: Path = ()) -> Iterator[tuple[Path, Any, Schema]]:

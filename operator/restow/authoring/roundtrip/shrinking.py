@@ -6,8 +6,8 @@ from typing import Any
 from restow.model.paths import Path
 from restow.model.schema.tree import ANYTHING, RESOURCE_KEYS, Schema, with_defaults
 from restow.model.schema.validation import violations
-from restow.model.values import Json, dig
-from restow.rules.places import Draft, children
+from restow.model.values import Json, children, dig
+from restow.rules.places import Draft
 
 _MOST_TRIES = 400
 _PLAINEST: dict[type, tuple[Any, ...]] = {str: ("a",), int: (1,), float: (1, 0.5)}

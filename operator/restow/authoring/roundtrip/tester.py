@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
-from restow.authoring.roundtrip.generating import Generator, fields_of, values_in
+from restow.authoring.roundtrip.generating import Generator, values_in
 from restow.authoring.roundtrip.protocol import Breach, Review, by_rules, strategy_none
 from restow.authoring.roundtrip.results import Finding, Results
 from restow.authoring.roundtrip.shrinking import shrink
@@ -100,7 +100,7 @@ class Run:
         self._samples: dict[str, list[Json]] = {}  # of each version, a few objects that were not refused
 
     async def with_generated(self, count: int, seed: int) -> None:
-        crd, results = self._crd, self.results
+        crd, results, cel_rules = self._crd, self.results, 0
         with self._concluding():
             texts = await self._wellformed_texts(seed) if results.converts else {}
             for version in crd.versions:
@@ -110,9 +110,10 @@ class Run:
                 while batch := list(itertools.islice(stream, _BATCH)):
                     await self._send(batch, version, live=False)
                 results.note_reach(version, len(generator.fields), len(generator.fields & generator.reached))
-            nodes = [node for root in map(crd.schema, crd.versions) for node in (root, *fields_of(root))]
-            if rules := sum(len(node.raw.get("x-kubernetes-validations") or ()) for node in nodes):
-                results.warn(Reason.RULES_NOT_CHECKED, Fact("authoring.cel", rules=rules))
+                for node in (crd.schema(version), *generator.fields):
+                    cel_rules += len(node.raw.get("x-kubernetes-validations") or ())
+            if cel_rules:
+                results.warn(Reason.RULES_NOT_CHECKED, Fact("authoring.cel", rules=cel_rules))
             await self._send_mixed()
             for finding in results.findings.values():
                 await self._shrink(finding)

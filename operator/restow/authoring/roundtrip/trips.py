@@ -12,10 +12,9 @@ from restow.model.facts import Fact
 from restow.model.paths import Path, Step, Wildcard, allowed
 from restow.model.schema.tree import ANYTHING, Schema, as_stored, mistyped, prune
 from restow.model.schema.validation import violations
-from restow.model.values import Json, differences, dig
+from restow.model.values import Json, children, differences, dig
 from restow.rules.kept.annotation import KEPT_PREFIX
 from restow.rules.kept.record import kept_paths
-from restow.rules.places import children
 
 Kind = Literal["lost", "changed", "mistyped", "invalid", "refused"]
 
