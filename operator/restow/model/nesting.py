@@ -27,13 +27,13 @@ def decode_reply(text: bytes | bytearray) -> Any:
     return msgspec.json.Decoder(float_hook=number).decode(shallow)
 
 
-def is_too_deep(text: bytes | bytearray) -> bool:
+def is_too_deep(text: bytes | bytearray, most_levels: int = DEEPEST) -> bool:
     """Every reply comes through here, so no step looks at single characters from Python."""
     unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in text else text
     structure = unescaped.translate(_ONE_KIND, _ALL_BUT_STRUCTURE).replace(b'""', b"")
     brackets = b"".join(structure.split(b'"')[::2])
     # Each round takes the innermost level away.
-    return all(brackets := brackets.replace(b"[]", b"") for _ in range(DEEPEST))
+    return all(brackets := brackets.replace(b"[]", b"") for _ in range(most_levels))
 
 
 def _without_deep_parts(text: bytes | bytearray) -> tuple[bytes, dict[str, Deep]]:

@@ -14,7 +14,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from restow.model.crd import Crd
-from restow.model.facts import BadInput, Fact, RestowError
+from restow.model.facts import BadInput, Fact, Problem, RestowError
 from restow.model.schema.tree import with_defaults
 from restow.model.values import Json
 from restow.rules.accounting import Refusal, Transferred, account, joined, refusal_in
@@ -46,7 +46,7 @@ class Conversion:
                 down = Direction(hub, spoke, [lifting.rule(rule).inverse() for rule in listed])
                 self._to_hub[crd.api_version(version)] = [_Leg(version, rules.hub, up, down)]
                 self._from_hub[crd.api_version(version)] = [_Leg(rules.hub, version, down, up)]
-        except RecursionError:
+        except (RecursionError, Problem):  # the second is for a schema that was too deep to be read
             raise BadInput(Fact("rules.deep-schemas", crd=crd.name)) from None
 
     @classmethod
@@ -70,8 +70,11 @@ class Conversion:
             return obj
         legs = self.legs(obj["apiVersion"], api_version)
         converted, annotations = self.lifting.lift(obj)
-        for leg in legs:
-            converted = leg.take_and_keep(converted, annotations, damaged)
+        try:
+            for leg in legs:
+                converted = leg.take_and_keep(converted, annotations, damaged)
+        except RecursionError:
+            raise Inconvertible(Fact("rules.deep-object")) from None
         self.lifting.lower(converted, annotations)
         if not annotation.fits(annotations):
             annotations = annotation.squeezed(annotations, damaged)

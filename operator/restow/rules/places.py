@@ -5,7 +5,7 @@ from typing import Any, Final
 
 from restow.model.paths import Path, Wildcard, covers
 from restow.model.schema.tree import Schema
-from restow.model.values import Json
+from restow.model.values import Json, children
 from restow.rules.rule import Rule
 
 ABSENT: Final = object()  # the value of a field that is not there, as None is that of a null
@@ -31,13 +31,6 @@ def value_at(value: Any, path: Path) -> Any:
         else:
             return ABSENT
     return value
-
-
-def children(value: Any) -> Iterable[tuple[Any, Any]]:
-    """Returns the keys of a mapping or the indexes of a list, each with its value. A scalar has none."""
-    if type(value) is dict:
-        return value.items()
-    return enumerate(value) if type(value) is list else ()
 
 
 def elements(value: Any, path: Path) -> Iterator[Path]:

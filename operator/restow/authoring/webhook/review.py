@@ -11,7 +11,7 @@ from typing import Any, Generic, Literal, TypeVar
 import msgspec
 
 from restow.model.facts import BadInput, Fact
-from restow.model.values import decode, dig, encode, object_name
+from restow.model.values import Json, decode, encode, object_name
 from restow.rules.conversion import Conversion, Inconvertible
 
 T = TypeVar("T")
@@ -29,6 +29,12 @@ _LONGEST_MESSAGE = 1000
 class _Head(msgspec.Struct, gc=False, rename="camel"):
     api_version: str
     kind: str
+
+
+class _Metadata(msgspec.Struct):
+    name: str = ""
+    namespace: str | None = None
+    annotations: dict[str, str] | None = None
 
 
 class _Request(msgspec.Struct, Generic[T], rename={"desired": "desiredAPIVersion"}):
@@ -110,11 +116,10 @@ def _convert(raw: Any, index: int, api_version: str, conversions: Conversions, a
             raise Inconvertible(Fact("authoring.unknown-kind", kind=obj["kind"], group=group))
         converted = encode(conversion.convert(obj, api_version, damaged))
     except Exception as error:
-        if not _has_metadata(obj):  # looked at only now, to keep the usual path short
-            raise BadInput(Fact("authoring.bad-object", index=index)) from None
-        raise Inconvertible(Fact("authoring.failed", name=_name(obj), cause=_cause(error))) from None
-    if damaged:
-        answer.damaged += [(_name(obj), key) for key in damaged]
+        unexpected = Fact("authoring.unexpected", error=type(error).__name__)  # its message may quote a value
+        cause = error.fact if isinstance(error, Inconvertible) else unexpected
+        raise Inconvertible(Fact("authoring.failed", name=_name(obj, index), cause=cause)) from None
+    answer.damaged += [(_name(obj, index), key) for key in damaged]
     return converted
 
 
@@ -122,24 +127,10 @@ def _is_oversized(raw: Any) -> bool:
     return len(raw) > _MOST_BYTES or sum(map(bytes(raw).count, (b",", b"[", b"{"))) > _MOST_VALUES
 
 
-def _cause(error: Exception) -> Fact:
-    if isinstance(error, Inconvertible):
-        return error.fact
-    if isinstance(error, RecursionError):
-        return Fact("authoring.deep-object")
-    return Fact("authoring.unexpected", error=type(error).__name__)  # its message may quote a value
-
-
-def _has_metadata(obj: Any) -> bool:
-    annotations = dig(obj, "metadata", "annotations") or {}
-    return (
-        isinstance(obj.get("metadata") or {}, dict)
-        and isinstance(annotations, dict)
-        and all(isinstance(text, str) for text in annotations.values())
-    )
-
-
-def _name(obj: Any) -> str:
-    namespace, name = (dig(obj, "metadata", key) for key in ("namespace", "name"))
-    is_named = isinstance(name, str) and isinstance(namespace, str | None)
-    return object_name(namespace, name)[:_LONGEST_NAME] if is_named else ""
+def _name(obj: Json, index: int) -> str:
+    """Names an object, or raises BadInput. Metadata is checked only here, to keep the usual path short."""
+    try:
+        metadata = msgspec.convert(obj.get("metadata") or {}, _Metadata)
+    except msgspec.ValidationError:
+        raise BadInput(Fact("authoring.bad-object", index=index)) from None
+    return object_name(metadata.namespace, metadata.name)[:_LONGEST_NAME]

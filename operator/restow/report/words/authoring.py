@@ -53,7 +53,6 @@ WORDS: Words = {
     "huge-object": "request.objects[{index}] is larger than any object that an API server stores.",
     "failed": lambda name, cause: f"{name or 'an unnamed object'}: {words(cause)}.",
     "unknown-kind": "the webhook has no rules for the kind {kind} of {group}",
-    "deep-object": "it is nested more than 250 levels deep",
     "unexpected": "the webhook met an unexpected {error}",
     # A round-trip test.
     "not-a-url": "{text!r} is not a URL. Write it like https://127.0.0.1:9443/convert.",

@@ -101,6 +101,7 @@ WORDS: Words = {
         "converting would lose it. Shorten the object's annotations or those fields, or give them a "
         "place in that version"
     ),
+    "deep-object": "it is nested more than 250 levels deep",
     "refused": lambda path, advice: (
         f"the rules leave {format_path(path)} to a person: {' '.join(advice.split()).removesuffix('.')}"
     ),

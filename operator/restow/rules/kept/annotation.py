@@ -9,9 +9,9 @@ import re
 import zlib
 
 from restow.model import values
+from restow.model.nesting import is_too_deep
 from restow.model.schema.tree import RESOURCE_KEYS
 from restow.model.values import Json
-from restow.rules.places import children
 
 KEPT_PREFIX = "kept.restow.dev/"  # followed by the version that owns the values
 NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
@@ -25,10 +25,9 @@ _MOST_LEVELS = 255  # with more, what is restored could be too deep to convert o
 
 def encode(fields: Json) -> str:
     """Returns the text of a record. Raises RecursionError for one that `decode` would not take."""
-    record = {"format": _FORMAT, "fields": fields}
     # Sorted, so that converting an unchanged object again is no change to the API server.
-    text = values.encode(record, sort_keys=True)
-    if _is_too_deep(record, text):
+    text = values.encode({"format": _FORMAT, "fields": fields}, sort_keys=True)
+    if is_too_deep(text, _MOST_LEVELS):
         raise RecursionError
     return text.decode()
 
@@ -42,19 +41,8 @@ def decode(text: str) -> Json | None:
             data = zlib.decompressobj().decompress(packed, _MOST_UNPACKED_BYTES)
         record: Json = values.decode(data)
         is_known = record["format"] == _FORMAT and record["fields"].keys().isdisjoint(RESOURCE_KEYS)
-        return record if is_known and not _is_too_deep(record, data) else None
+        return record if is_known and not is_too_deep(data, _MOST_LEVELS) else None
     return None
-
-
-def _is_too_deep(record: Json, text: bytes) -> bool:
-    if len(text) <= 2 * _MOST_LEVELS:  # each level takes two brackets
-        return False
-    level = [record]
-    for _ in range(_MOST_LEVELS):
-        level = [item for outer in level for _, item in children(outer) if type(item) in (dict, list)]
-        if not level:
-            return False
-    return True
 
 
 def any_kept(annotations: dict[str, str]) -> bool:
