@@ -22,6 +22,8 @@ _SECRET_BYTES, _HELM_RECORD_BYTES = 4 << 10, 128 << 10
 
 
 class Refresh(Visitor):
+    """Patches each object. Where admission may change it, a dry run goes first."""
+
     def __init__(self, job: Job, resource: Resource, outcome: Outcome) -> None:
         self._job = job
         self._resource = resource

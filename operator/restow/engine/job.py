@@ -123,7 +123,7 @@ class Job:
 
     @contextlib.contextmanager
     def recording(self, outcome: Outcome) -> Iterator[None]:
-        """Whatever stops the body becomes a problem of `outcome`, so that what was done is still known."""
+        """Makes whatever stops the body a problem of `outcome`, so that what was done is still known."""
         with self.stop.part(outcome.problems):
             try:
                 yield

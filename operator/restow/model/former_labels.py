@@ -1,4 +1,4 @@
-"""Whose managedFields entries restow has relabelled, and from which version.
+"""Records whose managedFields entries restow has relabelled, and from which version.
 
 A relabelled entry looks as if its manager had moved on. So the truth is kept on the CRD, as entries of
 its own managedFields that own no real field. No installer sees those as drift, and unlike an annotation
@@ -28,7 +28,7 @@ def _digest(entry: Json, uid: str) -> str:
 
 @dataclass(frozen=True)
 class Former:
-    """The entries that once named one version."""
+    """Describes the entries that once named one version."""
 
     managers: frozenset[str] = frozenset()
     onto: frozenset[str] = frozenset()  # the versions that they were given

@@ -50,7 +50,7 @@ class Outcome:
 
     @property
     def own_warnings(self) -> list[Notice]:
-        """Its notices, each once, but for those that went on to stop the run."""
+        """Returns its notices, each once, but for those that went on to stop the run."""
         stopped_by = {problem.reason for problem in self.problems}
         return [
             notice

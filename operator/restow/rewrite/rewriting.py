@@ -24,7 +24,7 @@ class Rewrites:
 
 
 async def rewrite_resources(job: Job, names: Sequence[str]) -> Rewrites:
-    """With no name, it rewrites all that this etcd holds."""
+    """Rewrites the resources that are named, or with no name all that this etcd holds."""
     choice = await choose_resources(job.api, names)
     # Events expire by themselves, and a write would give each a new lease of life.
     resources = {item.name: item.resource for item in choice.chosen if names or not item.is_event}
@@ -35,7 +35,7 @@ async def rewrite_resources(job: Job, names: Sequence[str]) -> Rewrites:
 
 
 async def rewrite_resource(job: Job, resource: Resource) -> Outcome:
-    """A custom resource that awaits migration is migrated, with the proof."""
+    """Rewrites one resource. A custom one gets a migration's proof, and is migrated if it awaits that."""
     while True:
         outcome, crd = Outcome(name=full_name(resource), target=resource.version), None
         with job.recording(outcome):

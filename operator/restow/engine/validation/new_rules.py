@@ -62,17 +62,15 @@ class RuleTree:
 
 
 def new_rules(earlier: Sequence[Schema], schema: Schema) -> RuleTree:
-    """A rule is new if any of the `earlier` schemas lacks it. With none, all are."""
+    """Returns the rules that any of the `earlier` schemas lacks, or all if there is none."""
     tree = _tree(earlier, schema, ())
-    if metadata := _tree(
-        [declared_metadata(old) for old in earlier], declared_metadata(schema), ("metadata",)
-    ):
+    if metadata := _tree([*map(declared_metadata, earlier)], declared_metadata(schema), ("metadata",)):
         tree.below["metadata"] = metadata
     return tree
 
 
 def declared_metadata(root: Schema) -> Schema:
-    """A root's metadata is never pruned, and still its name and generateName can have rules."""
+    """Returns a schema for a root's metadata, which is never pruned, though its names can have rules."""
     properties = dig(root.raw, "properties", "metadata", "properties") or {}
     names = {key: {"type": "string"} for key in ("name", "generateName")} | properties
     return compile_schema({"properties": {"it": {"type": "object", "properties": names}}}).properties["it"]
@@ -130,7 +128,9 @@ def _reshapes(old: Schema, new: Schema) -> bool:
 
 
 def _rules(olds: Sequence[Schema], new: Schema, path: Path, *, again: bool) -> Iterator[Rule]:
-    if keywords := constraints(ANYTHING, new) if again or any(constraints(old, new) for old in olds) else {}:
+    """Yields one node's rules that are new. With `again` all are, as its values read differently now."""
+    if again or any(constraints(old, new) for old in olds):
+        keywords = constraints(ANYTHING, new)
         # Go divides floats in its own way, and a junctor can hold a format.
         hard = {
             key: value

@@ -11,9 +11,9 @@ _UNPAIRED = object()
 
 
 def is_forgiven(obj: Any, schema: Schema, path: Path) -> bool:
-    """It is if the server finds the value at `path` unchanged, or else the nearest parent that it can pair.
+    """Tells whether the server finds the value at `path` unchanged, or the nearest parent that it can pair.
 
-    The root never is, as every write changes its metadata.
+    It never finds the root so, as every write changes its metadata.
     """
     if path[:1] == ("metadata",):
         return True
@@ -44,8 +44,9 @@ def _unchanged(earlier: Any, value: Any, node: Schema) -> bool:
     """The server compares part by part, and takes one that it cannot pair for changed."""
     if earlier is not value and earlier != value:
         return False
-    by_item = isinstance(value, list) and list_keys(node)
-    steps: list[Step] = list(value if isinstance(value, dict) else range(len(value)) if by_item else ())
+    steps: list[Step] = list(value) if isinstance(value, dict) else []
+    if isinstance(value, list) and list_keys(node):
+        steps = list(range(len(value)))
     return all(
         (paired := _paired(earlier, value, node, step)) is not _UNPAIRED
         and _unchanged(paired, value[step], node.child(step) or ANYTHING)

@@ -12,14 +12,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from restow.engine.validation.new_rules import CEL, LIST_KEYS, LIST_TYPE, Rule, Test
+from restow.engine.validation.new_rules import CEL, Rule, Test
+from restow.model.schema.tree import EMBEDDED, INT_OR_STRING, LIST_KEYS, LIST_TYPE, PRESERVE
 from restow.model.values import Json
 
-_PRESERVE, _EMBEDDED = "x-kubernetes-preserve-unknown-fields", "x-kubernetes-embedded-resource"
-_SHAPE = ("type", "nullable", _PRESERVE, _EMBEDDED, "x-kubernetes-int-or-string", LIST_TYPE, LIST_KEYS)
+_SHAPE = ("type", "nullable", PRESERVE, EMBEDDED, INT_OR_STRING, LIST_TYPE, LIST_KEYS)
 _CEL_TYPES = ("byte", "date", "date-time", "duration")  # the formats that CEL does not see as strings
 _FAILED, _REACHED = "restow-failed", "restow-reached"
-_ANY_VALUE: Json = {_PRESERVE: True}
+_ANY_VALUE: Json = {PRESERVE: True}
 _ALWAYS_FAILS: Json = {CEL: [{"rule": "false", "message": _REACHED}]}
 _FIELD = re.compile(r"openAPIV3Schema\.properties\[t(\d+)\]\.default\.?\[?(\d+)?")
 
@@ -109,7 +109,7 @@ def _field(group: list[Question]) -> Json:
     ]
     each: Json = _shape(rule.node.raw) | {CEL: rules}
     if not rule.path:
-        each |= {_EMBEDDED: True, "properties": {"kind": {"type": "string"}} | each.get("properties", {})}
+        each |= {EMBEDDED: True, "properties": {"kind": {"type": "string"}} | each.get("properties", {})}
     # The server gives a default itself as its oldSelf: entry by entry in a map, and not at all in a list.
     if rule.test is Test.CEL_ON_UPDATE:
         by_key = {str(index): value for index, value in enumerate(values)}

@@ -101,7 +101,7 @@ class Validator:
         return [self._weighed(Finding(Reason.FAILS_VALIDATION, path), obj, path)]
 
     def _weighed(self, fault: Finding, obj: Json, path: Path) -> Finding:
-        """`path` is where the rule is, which for a missing field is its parent."""
+        """Tells a fault that freezes the object. `path` is the rule's, so for a missing field its parent."""
         forgiven = self._api is None or is_forgiven(obj, self._schema, path)
         return fault if forgiven else Finding(Reason.OBJECT_FROZEN, fault.path)
 

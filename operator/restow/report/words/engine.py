@@ -83,9 +83,7 @@ WHOLE_OBJECT = "the object as a whole"
 
 
 def particulars(subject: str, cause: str = "", detail: str = "") -> str:
-    subject = (
-        WHOLE_OBJECT if subject in ("", cause) else "something else" if subject == OTHER_CAUSES else subject
-    )
+    subject = {"": WHOLE_OBJECT, cause: WHOLE_OBJECT, OTHER_CAUSES: "something else"}.get(subject, subject)
     return _CAUSES.get(cause, "{subject}").format(subject=subject, detail=detail or "the API server")
 
 
