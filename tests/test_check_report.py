@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from restow.model.facts import Notice, quoted
 from restow.report.formats import markdown, text
 from tests.support.checking import next_release, report_on
 from tests.support.schemas import INTEGER, STRING, with_spec
@@ -61,3 +62,13 @@ def test_a_loss_that_was_allowed_is_never_only_named():
 
     assert all(f"will lose spec.{plural}Old" in narrow for plural in PLURALS)
     assert "ValueAdded, in 8 CRDs: Objects gain a default." in narrow
+
+
+def test_a_fix_that_many_share_is_said_once_though_one_has_another():
+    report = product(PLURALS)
+    first, *rest = report.entries
+    odd = replace(first, findings=[Notice("DataLoss", quoted("It has a fix of its own."))])
+
+    narrow = text.narrow([replace(report, entries=[odd, *rest])], False)
+
+    assert (narrow.count("Move each value"), narrow.count("a fix of its own")) == (1, 1)

@@ -6,12 +6,13 @@ from restow.check.apply.rehearsal import rehearse_in_sandbox, sandbox_for
 from restow.check.apply.risks import name_clashes
 from restow.check.checked_crd import CheckedCrd, paired
 from restow.check.crd_change import CrdChange
-from restow.check.deletions import chart_of, departure, in_crds_folder, marked_to_keep
+from restow.check.deletions import chart_of, departure, marked_to_keep
 from restow.check.differences.definitions import uneven_subresources
 from restow.check.differences.notices import place_in
 from restow.check.differences.versions import still_converted
 from restow.check.manifests import check_manifests
 from restow.check.request import Request
+from restow.files.helm_output import in_crds_folder
 from restow.files.reading import helm_source
 from restow.model.allowances import Allowance, allowed_for
 from restow.model.crd import Crd

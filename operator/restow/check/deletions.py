@@ -4,6 +4,7 @@ import enum
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from restow.files.helm_output import in_crds_folder
 from restow.files.reading import helm_source
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice, kubectl
@@ -150,14 +151,6 @@ def departure(crd: Crd, chart: str, charts: set[str]) -> Cause | None:
 
 def chart_of(crd: Crd) -> str:
     return helm_source(crd).partition("/")[0]
-
-
-def in_crds_folder(source: str) -> bool:
-    """It is true of chart/crds/a.yaml and chart/charts/part/crds/a.yaml, not of chart/templates/crds/."""
-    parts = source.split("/")[1:]
-    while parts[:1] == ["charts"]:
-        parts = parts[2:]
-    return parts[:1] == ["crds"]
 
 
 def _domain(crd_name: str) -> str:

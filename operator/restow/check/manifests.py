@@ -8,6 +8,7 @@ from restow.check.differences.schemas import LOSSES, Change
 from restow.check.objects.writes import unproven_rules
 from restow.check.request import Request
 from restow.convert.applicability import Applicability
+from restow.convert.cluster_checks import broken_rules
 from restow.convert.mentions import Mention
 from restow.engine.validation.validator import Validator
 from restow.kube.client import Api
@@ -16,8 +17,7 @@ from restow.model.facts import Fact, Notice, Place
 from restow.model.paths import Path, allowed, format_path
 from restow.model.reasons import Reason
 from restow.model.schema.claims import holds, values_at
-from restow.model.schema.tree import as_stored
-from restow.model.values import Json, encode
+from restow.model.values import Json, dig, encode
 
 
 async def check_manifests(results: Sequence[CheckedCrd], request: Request, bench: Api | None) -> None:
@@ -57,14 +57,10 @@ async def _validate(
     present = checked.present
     earlier = [present.schema(version)] if present and version in present.served else []
     judge = Validator(None, release, version, earlier, bench)
-    objects: list[Json] = []
-    for manifest, _ in manifests:
-        sent = _without_status(manifest) if release.has_status(version) else manifest
-        objects.append({"metadata": {}} | as_stored(sent, release.schema(version)))
-    for obj, (_, place), findings in zip(objects, manifests, await judge.findings(objects), strict=True):
-        refusing = (finding for finding in findings if finding.reason != Reason.EDITS_RESTRICTED)
-        if paths := tuple(dict.fromkeys(format_path(finding.path) for finding in refusing)):
-            what = f"{release.kind} {obj['metadata'].get('name', '')}"
+    broken = await broken_rules(judge, release, version, [manifest for manifest, _ in manifests])
+    for (manifest, place), own in zip(manifests, broken, strict=True):
+        if paths := tuple(map(format_path, own)):
+            what = f"{release.kind} {dig(manifest, 'metadata', 'name') or ''}"
             fact = Fact("check.manifest-refused", place=place, what=what, version=version, paths=paths)
             checked.add(
                 Notice(Reason.MANIFEST_WOULD_NOT_APPLY, fact, tuple(filter(None, paths)), place=place)
@@ -87,7 +83,8 @@ def _differences_met(checked: CheckedCrd, release: Crd, manifest: Mention) -> It
 
 def _meetings(change: Change, manifest: Mention, release: Crd) -> Iterator[Path]:
     """Yields the paths at which a manifest would lose a value by the change, or get another default."""
-    obj, is_own = _without_status(manifest.known), change.version == manifest.version
+    obj = {key: value for key, value in manifest.known.items() if key != "status"}
+    is_own = change.version == manifest.version
     in_storage = change.version == release.storage and not change.stored_as
     if change.reason == Reason.DEFAULT_CHANGED and manifest.is_whole and (is_own or in_storage):
         for parent, value in values_at(obj, change.path[:-1]):
@@ -99,7 +96,3 @@ def _meetings(change: Change, manifest: Mention, release: Crd) -> Iterator[Path]
         for path, _ in values_at(obj, change.path):
             if change.reason != Reason.SCHEMA_ADDED or release.schema(change.culprit).at(path) is None:
                 yield path
-
-
-def _without_status(manifest: Json) -> Json:
-    return {key: value for key, value in manifest.items() if key != "status"}

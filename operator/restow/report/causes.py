@@ -1,6 +1,6 @@
 """Tells each cause once, however many CRDs share it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -8,6 +8,8 @@ from restow.model.facts import Notice, Remedy
 from restow.report.commands import merged
 from restow.report.report import Entry, Step
 from restow.report.wording import parts
+
+_MANY = 5
 
 
 @dataclass(frozen=True)
@@ -24,11 +26,13 @@ class Cause:
 
 
 def causes(notices: Iterable[tuple[str, Notice]]) -> list[Cause]:
-    """Groups notices by reason. Each comes with the name of its entry."""
-    by_reason: defaultdict[str, list[tuple[str, Notice]]] = defaultdict(list)
-    for name, notice in notices:
-        by_reason[notice.reason].append((name, notice))
-    return [_cause(reason, named) for reason, named in by_reason.items()]
+    """Takes notices with the names of their entries. Many that share a fix stand apart, to say it once."""
+    keyed = [((notice.reason, *parts(notice.fact)[1:]), name, notice) for name, notice in notices]
+    counts = Counter(key for key, _, _ in keyed)
+    groups: defaultdict[tuple[str, ...], list[tuple[str, Notice]]] = defaultdict(list)
+    for key, name, notice in keyed:
+        groups[key if counts[key] >= _MANY else key[:1]].append((name, notice))
+    return [_cause(reason, named) for (reason, *_), named in groups.items()]
 
 
 def _cause(reason: str, named: list[tuple[str, Notice]]) -> Cause:

@@ -4,8 +4,9 @@ import base64
 from collections.abc import Iterable, Iterator, Mapping
 
 from restow.check.crd_change import CrdChange, names_of
-from restow.check.deletions import Installed, helm_release_of, in_crds_folder
+from restow.check.deletions import Installed, helm_release_of
 from restow.check.installer_apply import has_placeholder
+from restow.files.helm_output import in_crds_folder
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice, kubectl
 from restow.model.installers import Tool, tool_of

@@ -1,7 +1,7 @@
 """What a person reads, in its order: the answer, what needs them, and the rest. Text and Markdown draw it."""
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -143,40 +143,44 @@ def _in_digest(
     report: Report, blockers: list[Cause], warnings: list[Cause], waived: list[Cause]
 ) -> Iterator[Block]:
     """Tells all that blocks or is given up, and of each other warning only what it means."""
-    blockers, warnings, waived = (_by_plurals(report, found) for found in (blockers, warnings, waived))
-    yield from _causes(report, blockers, "bad")
-    if shown := [entry for entry in report.entries if entry.ok and not entry.quiet]:
-        yield from _listing(shown)
-    yield from _causes(report, [cause for cause in warnings if cause.reason == Reason.ALLOWED_LOSS], "wary")
-    yield from _causes(report, waived, None)
-    lesser = [cause for cause in warnings if cause.reason != Reason.ALLOWED_LOSS]
-    yield Heading("-o wide shows every CRD" + (", and tells these warnings in full:" if lesser else "."))
-    for cause in lesser:
-        where = (
-            listed(cause.names) if len(cause.names) <= _MOST_NAMED else plural(len(cause.names), report.noun)
-        )
-        yield Words(f"{cause.reason}, in {where}: {explanations()[cause.reason].meaning}", 1, "wary")
+    given_up = [cause for cause in warnings if cause.reason == Reason.ALLOWED_LOSS]
+    yield from _causes(report, _shortened(report, blockers), "bad")
+    yield from _listing([entry for entry in report.entries if entry.ok and not entry.quiet])
+    yield from _causes(report, _shortened(report, given_up), "wary")
+    yield from _causes(report, _shortened(report, waived), None)
+    lesser: dict[str, set[str]] = defaultdict(set)
+    for cause in _shortened(report, [cause for cause in warnings if cause not in given_up]):
+        lesser[cause.reason].update(cause.names)
+    end = " It tells these warnings in full:" if lesser else ""
+    yield Heading(f"-o wide shows every CRD.{_about_waivers(blockers)}{end}")
+    for reason, names in lesser.items():
+        where = listed(names) if len(names) <= _MOST_NAMED else plural(len(names), report.noun)
+        yield Words(f"{reason}, in {where}: {explanations()[reason].meaning}", 1, "wary")
 
 
 def _in_brief(report: Report, blockers: list[Cause]) -> Iterator[Block]:
     """Tells what blocks in a screenful, and then what `-o wide` would add."""
-    unwaived = [replace(cause, waivers=[]) for cause in _by_plurals(report, blockers)]
-    yield from _causes(report, unwaived, "bad", brief=True)
+    yield from _causes(report, _shortened(report, blockers), "bad", brief=True)
     warnings = sum(len(entry.warnings) for entry in report.entries)
     also = f", and {plural(warnings, 'warning')}" if warnings else ""
-    waivers = " It also has the lines for a --waivers file." if any(item.waivers for item in blockers) else ""
-    yield Heading(f"-o wide shows every CRD and object{also}.{waivers}")
+    yield Heading(f"-o wide shows every CRD and object{also}.{_about_waivers(blockers)}")
 
 
-def _by_plurals(report: Report, found: list[Cause]) -> list[Cause]:
-    """Names each CRD as kubectl lets one, by its plural, unless two in the report share that."""
+def _about_waivers(blockers: list[Cause]) -> str:
+    return " It has the lines for a --waivers file." if any(cause.waivers for cause in blockers) else ""
+
+
+def _shortened(report: Report, found: list[Cause]) -> list[Cause]:
+    """Leaves out the lines for waivers, and names each CRD by its plural, unless two share that."""
     counts = Counter(entry.name.partition(".")[0] for entry in report.entries)
 
     def short(name: str) -> str:
         return name.partition(".")[0] if counts[name.partition(".")[0]] == 1 else name
 
     return [
-        replace(cause, particulars=[([*map(short, names)], text) for names, text in cause.particulars])
+        replace(
+            cause, waivers=[], particulars=[([*map(short, names)], text) for names, text in cause.particulars]
+        )
         for cause in found
     ]
 
