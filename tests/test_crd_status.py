@@ -7,6 +7,7 @@ import pytest
 from restow.model.crd import Crd
 from restow.model.durations import format_time
 from restow.model.facts import Fact, restow
+from restow.model.migration.resource import Migration
 from restow.report.formats.text import narrow
 from restow.report.status import product_of, status_report
 from restow.sandbox.authority import Authority
@@ -120,3 +121,28 @@ def test_a_bundle_lasts_as_long_as_its_last_certificate(tmp_path):
 def test_a_certificate_is_expiring_once_its_renewal_is_overdue(days, reason):
     notice = expiry_notice(Fact("status.certificate"), 100 * DAY + days * DAY, 100 * DAY)
     assert (notice and notice.reason) == reason
+
+
+def migration(phase, reason, **spec):
+    status = {"phase": phase, "reason": reason, "message": "Why."}
+    metadata = {"name": "m", "uid": "1", "generation": 1, "creationTimestamp": format_time(DAY)}
+    spec |= {"crd": "ws.a.io", "rollbackWindow": "1d"}
+    return Migration({"metadata": metadata, "spec": spec, "status": status})
+
+
+@pytest.mark.parametrize(
+    ("running", "operated", "verdict", "verb"),
+    [
+        (migration("Migrating", "Rewriting"), True, "migrating", "wait"),
+        (migration("Migrating", "Rewriting", suspend=True), True, "actionable", "patch"),
+        (migration("Blocked", "DataLoss"), True, "broken", "describe"),
+        (migration("Migrating", "Rewriting"), False, "actionable", "migrate"),
+    ],
+)
+def test_a_migration_gives_the_next_step_only_while_an_operator_runs_it(running, operated, verdict, verb):
+    status = status_of(crd("v1 v1beta1", ["v1beta1", "v1"]), [running], operated=operated)
+
+    (entry,) = status_report([status], [], asked=True).entries
+
+    assert (entry.verdict, entry.data["next"].arguments[0]) == (verdict, verb)
+    assert [item.reason for item in entry.warnings] == ([] if operated else ["OperatorNotRunning"])

@@ -5,7 +5,8 @@ import base64
 import pytest
 
 from restow.model.resources import SECRETS
-from restow.repair.repairing import Wishes, repair_crds
+from restow.repair.repairing import repair_crds
+from restow.repair.result import Wishes
 from restow.report.repair import repair_entry
 from restow.retire.checks.helm_releases import current_releases, encode
 from tests.support.engine import flipped, widgets

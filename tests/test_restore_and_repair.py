@@ -6,7 +6,8 @@ from restow.engine import backup
 from restow.migrate.steps import migrate_crd
 from restow.model.crd import Crd
 from restow.model.facts import Again, restow
-from restow.repair.repairing import Wishes, repair_crds
+from restow.repair.repairing import repair_crds
+from restow.repair.result import Wishes
 from restow.report.repair import repair_entry
 from restow.report.restore import restore_report
 from restow.report.wording import words

@@ -8,6 +8,7 @@ from restow.kube.crds import Selection
 from restow.migrate.steps import migrate_crd
 from restow.model.crd import Crd
 from restow.model.facts import restow
+from restow.model.findings import Finding
 from restow.model.resources import Resource
 from restow.report.formats.text import narrow
 from restow.report.status import status_report
@@ -183,3 +184,13 @@ def test_an_object_that_the_webhook_fails_on_is_found_behind_the_first_page(clus
         [("default", "w00030", "v1alpha1")],
     )
     assert failing.remedies == (restow("migrate", kind.name, "--to", "v1alpha1"),)
+
+
+def test_a_rule_on_the_root_is_said_to_be_about_the_whole_object(cluster):
+    kind = flipped(cluster, {"a": {}})
+    harms = Harms(Crd(kind.crd()), migrating=False)
+
+    harms.examine({"v1": kind.get("v1", "a")}, [Finding("ObjectFrozen")])
+
+    ((frozen, grave),) = harms.notices()
+    assert (grave, "(default/a), the object as a whole fails a rule of v1" in words(frozen)) == (True, True)

@@ -26,8 +26,6 @@ from restow.repair.result import CrdRepair, Part, Wishes
 from restow.repair.stranded import find_stranded, move_stranded, withdraw_versions
 from restow.retire.checks.writers import labelled
 
-__all__ = ["Wishes", "repair_crds"]
-
 _Step = Callable[[Job, CrdRepair], Awaitable[None]]
 
 

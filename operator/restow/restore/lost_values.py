@@ -6,14 +6,13 @@ also have been removed on purpose, so it takes evidence to call it lost.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from restow.engine.backup import NOTE
 from restow.model.crd import Crd
 from restow.model.durations import parse_time
-from restow.model.ownership import ABSENT, entries_of, follow, written_at
+from restow.model.ownership import ABSENT, entries_of, written_at
 from restow.model.paths import Path, covers
-from restow.model.schema.claims import values_at
+from restow.model.schema.claims import is_claimed, values_at
 from restow.model.schema.tree import as_stored
 from restow.model.values import Json, differences, dig
 from restow.model.versions import precedes
@@ -107,14 +106,3 @@ def _never_removed(saved: Json, path: Path, live: Json) -> bool:
     if live["metadata"].get("generation") == 1 and path[0] not in (*_NEVER_LOST, "status"):
         return True
     return any(is_claimed(entry.get("fieldsV1") or {}, saved, path) for entry in entries_of(live))
-
-
-def is_claimed(fields: Json, value: Any, path: Path) -> bool:
-    if not path:
-        return True
-    step, item = path[0], at(value, path[:1])
-    if isinstance(step, str):
-        keys = [f"f:{step}"]
-    else:
-        keys = [key for key in fields if key.startswith("k:") and follow(value, key) is item]
-    return any(key in fields and is_claimed(fields[key], item, path[1:]) for key in keys)

@@ -93,7 +93,7 @@ def status_of(crd: Crd, migrations: Sequence[Migration], *, operated: bool = Tru
     if crd.deleting:  # no migration or retirement works on it any more
         return status
     if crd.storage not in crd.served and crd.stale:
-        fact = Fact("common.not-served", crd=crd.name, version=crd.storage)
+        fact = Fact("status.storage-not-served", version=crd.storage)
         undo = restow("retire", crd.name, crd.storage, "--undo")
         status.problems.append(Notice(Reason.STORAGE_VERSION_NOT_SERVED, fact, remedies=(undo,)))
     if versions := restored_versions(crd):

@@ -11,7 +11,8 @@ from restow.migrate.by_rules.moving import move_objects
 from restow.migrate.settle import await_discovery
 from restow.model import guard
 from restow.model.resources import CRDS
-from restow.repair.repairing import Wishes, repair_crds
+from restow.repair.repairing import repair_crds
+from restow.repair.result import Wishes
 from restow.upgrade.applying import ChangedMeanwhile, return_borrowed
 from restow.upgrade.interim import left_by_a_move
 from restow.upgrade.manifest import adopted, is_same

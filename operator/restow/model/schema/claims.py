@@ -77,11 +77,12 @@ def was_applied(obj: Json, path: Path) -> bool:
     """Tells whether a manifest set the value. Other writes also claim the defaults that they were given."""
     metadata = obj.get("metadata") or {}
     applies = (entry for entry in metadata.get("managedFields") or () if entry.get("operation") == "Apply")
-    claimed = any(_claims(entry.get("fieldsV1") or {}, obj, path) for entry in applies)
+    claimed = any(is_claimed(entry.get("fieldsV1") or {}, obj, path) for entry in applies)
     return claimed or holds(last_applied(metadata), path)
 
 
-def _claims(fields: Json, value: Any, path: Path) -> bool:
+def is_claimed(fields: Json, value: Any, path: Path) -> bool:
+    """Tells whether a field set names a path. `value` shows which list item an index means."""
     if not path:
         return True
     part = dig(value, path[0])
@@ -89,4 +90,4 @@ def _claims(fields: Json, value: Any, path: Path) -> bool:
         keys = [f"f:{path[0]}"]
     else:
         keys = [key for key in fields if key.startswith("k:") and follow(value, key) is part]
-    return any(key in fields and _claims(fields[key], part, path[1:]) for key in keys)
+    return any(key in fields and is_claimed(fields[key], part, path[1:]) for key in keys)

@@ -5,6 +5,7 @@ from restow.model.reasons import Reason
 from restow.report.phrases import plural
 from restow.report.wording import words
 from restow.report.words import Words
+from restow.report.words.engine import particulars
 
 _CONDITIONS: dict[str, str] = {
     Reason.NOT_ESTABLISHED: "The API server does not serve this CRD.",
@@ -33,9 +34,13 @@ _STRANDED = "Objects are stored in a version that the CRD no longer lists, so li
 _WRITTEN_BY = "{objects}, last written by {culprits:list} through {subject}. "
 
 
+def _objects(count: int, example: str) -> str:
+    return f"{plural(count, 'object')} (such as {example})" if count > 1 else f"1 object ({example})"
+
+
 def _invalid(objects: Fact, reason: str, subject: str, storage: str, **_: object) -> str:
     template = _INVALID.get(reason, "{subject} fails a rule of {storage}, " + _SOME_EDITS)
-    return f"In {words(objects)}, {template.format(subject=subject, storage=storage)}"
+    return f"In {words(objects)}, {template.format(subject=particulars(subject), storage=storage)}"
 
 
 def _await_release(version: str, served: bool, managed: bool) -> str:
@@ -59,6 +64,7 @@ WORDS: Words = {
     "await-operator": "To wait for the operator",
     # The CRD and its Migrations
     "condition": lambda reason, detail: (_CONDITIONS[reason], detail and f"The API server says: {detail}"),
+    "storage-not-served": "{version} is stored and not served, so nothing can be migrated to it. Serve it:",
     "repair-unfinished": "A repair has put {versions:list} back, and may be refusing updates of the objects. "
     "Unless it is still running, finish it:",
     "no-operator": "The Migration {names:list} is unfinished. No operator is running, so nothing will "
@@ -75,7 +81,7 @@ WORDS: Words = {
         "See that the operator runs and that the API server can reach its port 8443. Then run:",
     ),
     # Its objects
-    "objects": lambda count, example: f"{plural(count, 'object')} ({'such as ' * (count > 1)}{example})",
+    "objects": _objects,
     "invalid": _invalid,
     "apply-fails": (
         _WRITTEN_BY
