@@ -8,10 +8,11 @@ from restow.authoring.webhook.catalog import Catalog
 from restow.cli.rule_files import read_rules
 from restow.model.crd import Crd
 from restow.model.facts import BadInput
+from restow.model.values import same
 from restow.rules.conversion import Conversion
 from restow.rules.syntax import RULES_ANNOTATION
 from tests.conversions import crd_of, read, widget
-from tests.support.schemas import INTEGER, STRING, fields
+from tests.support.schemas import INTEGER, OPEN, STRING, fields
 from tests.support.words import raises
 
 CRD = crd_of(v1alpha1=fields(range=STRING), v1=fields(least=INTEGER, most=INTEGER))
@@ -20,10 +21,10 @@ BODY = f"hub: v1\nversions:\n  v1alpha1:\n    - python: {RULE}\n"
 DOWN = "def down(least, most):\n    return f'{least}..{most}' if most else str(least)\n"
 
 
-def conversion_by(folder, source, body=BODY):
+def conversion_by(folder, source, body=BODY, crd=CRD):
     (folder / "own.py").write_text(source)
     (folder / "rules.yaml").write_text(f"group: example.com\nkind: Widget\n{body}")
-    return Conversion.checked(CRD, *read_rules([str(folder)]).values())
+    return Conversion.checked(crd, *read_rules([str(folder)]).values())
 
 
 def test_functions_convert_each_way(tmp_path):
@@ -33,6 +34,17 @@ def test_functions_convert_each_way(tmp_path):
     for text, new in (("1..5", {"least": 1, "most": 5}), ("2", {"least": 2})):
         assert read(conversion, widget("v1alpha1", {"range": text}), "v1") == widget("v1", new)
         assert read(conversion, widget("v1", new), "v1alpha1") == widget("v1alpha1", {"range": text})
+
+
+@pytest.mark.parametrize("spec", [{"debug": 1}, {"each": [{"debug": 0}]}])
+def test_a_number_does_not_come_back_as_a_boolean(tmp_path, spec):
+    path = "spec.debug" if "debug" in spec else "spec.each[*].debug"
+    rule = f"{{from: '{path}', call: 'own.py:flag', back: 'own.py:flag'}}"
+    crd = crd_of(v1alpha1=OPEN, v1=OPEN)
+    conversion = conversion_by(tmp_path, "flag = bool", BODY.replace(RULE, rule), crd)
+    obj = widget("v1alpha1", spec)
+
+    assert same(read(conversion, read(conversion, obj, "v1"), "v1alpha1"), obj)
 
 
 @pytest.mark.parametrize(

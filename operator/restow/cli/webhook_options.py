@@ -1,16 +1,12 @@
-"""The flags that say how to reach a conversion webhook from outside its cluster."""
+"""Defines the flags that say how to reach a conversion webhook from outside its cluster."""
 
 import contextlib
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
 
 import click
 
-from restow.cli.common import Parsed
+from restow.cli.common import Command, Parsed
 from restow.model.facts import BadInput, Fact
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _parse_url(text: str) -> str:
@@ -33,6 +29,6 @@ _server_name = click.option(
 )
 
 
-def webhook_options(command: F) -> F:
+def webhook_options(command: Command) -> Command:
     """Gives the command `url`, `ca_file` and `tls_server_name`."""
     return _url(_ca_file(_server_name(command)))

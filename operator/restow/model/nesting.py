@@ -29,6 +29,8 @@ def decode_reply(text: bytes | bytearray) -> Any:
 
 def is_too_deep(text: bytes | bytearray, most_levels: int = DEEPEST) -> bool:
     """Every reply comes through here, so no step looks at single characters from Python."""
+    if len(text) <= 2 * most_levels:  # each level takes two brackets
+        return False
     unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in text else text
     structure = unescaped.translate(_ONE_KIND, _ALL_BUT_STRUCTURE).replace(b'""', b"")
     brackets = b"".join(structure.split(b'"')[::2])

@@ -141,7 +141,9 @@ class _Leg:
         unfits = []
         returned = defaulted = back.apply(converted, unfits)
         unaided = back.without_emptied(converted, returned)
-        whole = unaided == obj or (unfits and back.without_unfit(unaided, back.target) == obj)
+        if unfits:
+            unaided = back.without_unfit(unaided, back.target)
+        whole = back.equal(unaided, obj)
         if self._source_key in annotations and annotation.decode(annotations[self._source_key]):
             del annotations[self._source_key]  # copied from elsewhere: the object itself is the truth
         # A default that the API server fills in must not pass for a client's change, and displace a value.
@@ -152,7 +154,7 @@ class _Leg:
             defaulted = returned if filled == converted else back.apply(filled, [])
             whole = whole and defaulted == returned
         if not whole:
-            fields = record.fields_of(obj, returned, defaulted, back.target)
+            fields = record.Recorder(back.equal).fields(obj, returned, defaulted, back.target)
             annotations[self._source_key] = annotation.encode(fields)
         return converted
 

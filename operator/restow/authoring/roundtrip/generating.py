@@ -150,7 +150,8 @@ class Generator:
         least, most = rules.get("minProperties", 0), rules.get("maxProperties", _MOST_VALUES)
         if schema.others:
             spare = [*_MAP_KEYS, *(f"key{index}" for index in range(min(least, 1000)))]
-            keys = random.sample(spare, min(len(spare), least + random.randint(0, 3)))
+            more = random.randint(1 if schema.others in self._due else 0, 3)
+            keys = random.sample(spare, min(len(spare), least + more))
             optional += [key for key in keys if key not in schema.properties and key not in result]
         random.shuffle(optional)
         optional.sort(key=lambda key: schema.child(key) not in self._due)

@@ -1,11 +1,12 @@
 """Takes an object to the hub, or from it: first by the plain rules, then by the overlays, and then tidies."""
 
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from restow.model.paths import Path, Wildcard, covers
 from restow.model.schema.tree import ANYTHING, Schema
-from restow.model.values import Json
+from restow.model.values import Json, same
 from restow.rules.applying.actions import Unfit
 from restow.rules.applying.lookup import Lookup
 from restow.rules.applying.overlays import Constant, Move, OneWay, Overlay, Work
@@ -37,6 +38,10 @@ class Direction:
         self.reads_defaults = any(
             rule.is_overlay or "filler" in rule.options or rule.action in ("toText", "python")
             for rule in rules
+        )
+        # `==` is quicker than `same`, but takes true for 1. Only these rules can bring one back as the other.
+        self.equal = (
+            same if any(rule.functions or rule.conditions or rule.inner for rule in rules) else operator.eq
         )
 
     def apply(self, obj: Json, unfits: list[Unfit], log: list[Change] | None = None) -> Json:

@@ -140,12 +140,13 @@ class PlainRules:
         named = {key: self._child(source, target, key, reach) for key in keys if type(key) is str}
         other = (self._child(source, target, Wildcard.KEY, reach) or unfit) if target.others else None
         at_home = [] if reach.at is None else self._by_home.get(reach.at, [])
-        at_home.sort(key=lambda writer: writer.in_parts)  # a converted file has its new keys in this order
         normalises = target.embedded and not source.embedded
         alike = all(carry is unchanged for key, carry in named.items() if source.child(key))
         if alike and (other is unchanged or not source.others) and not (normalises or at_home):
             return unchanged
         fits = holds(target)
+        moves = [(each.old_keys[0], each.new_keys[0], each.convert) for each in at_home if not each.in_parts]
+        exchanges = [each.exchange for each in at_home if each.in_parts]
 
         def convert(value: Any, unfits: list[Unfit]) -> Any:
             if type(value) is not dict:
@@ -156,8 +157,11 @@ class PlainRules:
                     result[key] = item
                 elif carry:
                     result[key] = carry(item, unfits)
-            for writer in at_home:
-                writer.write_at_home(value, result, unfits)
+            for old, new, action in moves:
+                if old in value:
+                    result[new] = action(value[old], unfits)
+            for exchange in exchanges:
+                exchange(value, result, unfits)
             return prune(result, target) if normalises else result
 
         return convert
@@ -180,18 +184,16 @@ class _Writer:
     """This is one rule with its compiled action."""
 
     def __init__(self, rule: Rule, convert: Convert, enclosure: Path) -> None:
-        self.rule, self._convert, self._enclosure = rule, convert, enclosure
+        self.rule, self.convert, self._enclosure = rule, convert, enclosure
         self.in_parts = not rule.moves_whole and ACTIONS[rule.action].in_parts
-        self._old_keys = [str(path[-1]) for path in rule.sources]
-        self._new_keys = [str(path[-1]) for path in rule.targets]
+        self.old_keys = [str(path[-1]) for path in rule.sources]
+        self.new_keys = [str(path[-1]) for path in rule.targets]
 
-    def write_at_home(self, mapping: Json, result: Json, unfits: list[Unfit]) -> None:
-        if not self.in_parts:
-            if (key := self._old_keys[0]) in mapping:
-                result[self._new_keys[0]] = self._convert(mapping[key], unfits)
-        elif not mapping.keys().isdisjoint(self._old_keys):
-            parts = self._convert([mapping.get(key, ABSENT) for key in self._old_keys], unfits)
-            for key, part in zip(self._new_keys, parts, strict=True):
+    def exchange(self, mapping: Json, result: Json, unfits: list[Unfit]) -> None:
+        """Acts in parts, within its home."""
+        if not mapping.keys().isdisjoint(self.old_keys):
+            parts = self.convert([mapping.get(key, ABSENT) for key in self.old_keys], unfits)
+            for key, part in zip(self.new_keys, parts, strict=True):
                 if part is not ABSENT:
                     result[key] = part
 
@@ -205,7 +207,7 @@ class _Writer:
             return None
         if enclosure and rule.action == "split" and type(value_at(draft.value, enclosure)) is not dict:
             draft.put(enclosure, {})
-        results = self._convert(given, unfits) if self.in_parts else [self._convert(given[0], unfits)]
+        results = self.convert(given, unfits) if self.in_parts else [self.convert(given[0], unfits)]
         filled = []
         for target, result in zip(rule.targets, results, strict=True):
             path = bound(target, element)

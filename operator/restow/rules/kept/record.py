@@ -14,7 +14,8 @@ An annotation that a rule names appears in the topmost `fields`, under its whole
 have emptied is dropped only if the object has no record, so even an empty record has a meaning.
 """
 
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Set
+from dataclasses import dataclass
 from typing import Any
 
 from restow.model.paths import Path, Wildcard
@@ -30,40 +31,45 @@ _MOST_KEYS = 32
 _MOST_COMPARISONS = 400_000  # of list items, in one object
 
 
-def fields_of(value: Json, back: Json, defaulted: Json, schema: Schema) -> Json:
-    """Records what turns `back` into `value`. `defaulted` is `back` after the other version's defaults."""
-    fields = {}
-    for key in value | back | defaulted:
-        item, plain, filled = value.get(key, ABSENT), back.get(key, ABSENT), defaulted.get(key, ABSENT)
-        if not (item is plain is filled or item == plain == filled):
-            fields[key] = _node(item, plain, filled, schema.child(key) or ANYTHING)
-    return fields
+@dataclass(frozen=True)
+class Recorder:
+    """This records what turns `back` into `value`. `defaulted` is `back` with the other side's defaults."""
 
+    equal: Callable[[Any, Any], bool]
 
-def _node(value: Any, back: Any, defaulted: Any, schema: Schema) -> Json:
-    if type(value) is type(defaulted) is dict:
-        if type(back) is dict:
-            return {"fields": fields_of(value, back, defaulted, schema)}
-        if back is ABSENT:
-            return {"fields": fields_of(value, {}, defaulted, schema), "create": True}
-    elif type(value) is type(back) is type(defaulted) is list and len(value) == len(back) == len(defaulted):
-        return _items_node(value, back, defaulted, schema)
-    node = {} if value is ABSENT else {"value": value}
-    if back is not ABSENT or defaulted is not ABSENT:
-        node["when"] = [_state(back)] if back == defaulted else [_state(back), _state(defaulted)]
-    return node
+    def fields(self, value: Json, back: Json, defaulted: Json, schema: Schema) -> Json:
+        fields = {}
+        for key in value | back | defaulted:
+            item, plain, filled = value.get(key, ABSENT), back.get(key, ABSENT), defaulted.get(key, ABSENT)
+            if not (item is plain is filled or (item == filled and self.equal(item, plain))):
+                fields[key] = self._value(item, plain, filled, schema.child(key) or ANYTHING)
+        return fields
 
+    def _value(self, value: Any, back: Any, defaulted: Any, schema: Schema) -> Json:
+        if type(value) is type(defaulted) is dict:
+            if type(back) is dict:
+                return {"fields": self.fields(value, back, defaulted, schema)}
+            if back is ABSENT:
+                return {"fields": self.fields(value, {}, defaulted, schema), "create": True}
+        elif type(value) is type(back) is type(defaulted) is list and len(value) == len(back) == len(
+            defaulted
+        ):
+            return self._items(value, back, defaulted, schema)
+        node = {} if value is ABSENT else {"value": value}
+        if back is not ABSENT or defaulted is not ABSENT:
+            node["when"] = [_state(back)] if back == defaulted else [_state(back), _state(defaulted)]
+        return node
 
-def _items_node(value: list[Any], back: list[Any], defaulted: list[Any], schema: Schema) -> Json:
-    keys = schema.raw.get("x-kubernetes-list-map-keys") or ["name"]
-    names = [identity(item, keys) for item in back]
-    is_keyed = all(names) and len(set(names)) == len(names)
-    items = [
-        _node(item, back[index], defaulted[index], schema.items) | {"at": names[index] if is_keyed else index}
-        for index, item in enumerate(value)
-        if not item == back[index] == defaulted[index]
-    ]
-    return {"items": items, "keys": keys} if is_keyed else {"items": items, "sums": [*map(fingerprint, back)]}
+    def _items(self, value: list[Any], back: list[Any], defaulted: list[Any], schema: Schema) -> Json:
+        keys = schema.raw.get("x-kubernetes-list-map-keys") or ["name"]
+        names = [identity(item, keys) for item in back]
+        is_keyed = all(names) and len(set(names)) == len(names)
+        items = [
+            self._value(item, plain, filled, schema.items) | {"at": names[index] if is_keyed else index}
+            for index, (item, plain, filled) in enumerate(zip(value, back, defaulted, strict=True))
+            if not (item == filled and self.equal(item, plain))
+        ]
+        return {"items": items} | ({"keys": keys} if is_keyed else {"sums": list(map(fingerprint, back))})
 
 
 def _state(value: Any) -> list[Any]:
@@ -73,12 +79,12 @@ def _state(value: Any) -> list[Any]:
 def restored(obj: Json, record: Json, schema: Schema, scaffolds: Set[Schema]) -> Json | None:
     """Adds what was kept, wherever the client has left alone what that came from. None if it is damaged."""
     try:
-        return _Restoring(scaffolds).fields(obj, record["fields"], schema)
+        return _Restorer(scaffolds).fields(obj, record["fields"], schema)
     except (LookupError, TypeError, AttributeError):
         return None
 
 
-class _Restoring:
+class _Restorer:
     """This restores one record. Users can edit it, so the work that it can cause is bounded."""
 
     def __init__(self, scaffolds: Set[Schema]) -> None:
