@@ -1,5 +1,7 @@
 """Makes the new text of each file, from what was decided about the mentions in it."""
 
+import contextlib
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -45,7 +47,12 @@ def edits_for(mentions: Iterable[Mention]) -> list[Edit] | None:
 def _edited(file: File, mentions: list[Mention]) -> bytes:
     """Edits the mentions in a file, and then those in its texts, each of which is a file of its own."""
     if file.is_template:
-        return _relabelled_template(file, mentions)
+        return _relabelled(file, mentions)
+    # Most files need no more than that either, which takes half the time as it needs no second parse.
+    is_plain = all(mention.file is file and len(mention.spot.at) == 1 for mention in mentions)
+    if is_plain and not any(document.aliased for document in file.source.documents):
+        with contextlib.suppress(_Uneditable):
+            return _relabelled(file, mentions)
     values, moves = file.source.values, Moves()
     guests: dict[tuple[Spot, File], list[Mention]] = defaultdict(list)
     for mention in sorted(mentions, key=lambda mention: len(mention.spot.at)):
@@ -74,19 +81,20 @@ def _way_out(mention: Mention, file: File) -> list[Spot]:
     return spots[: [spot.file for spot in spots].index(file) + 1]
 
 
-def _relabelled_template(file: File, mentions: list[Mention]) -> bytes:
-    """Changes only versions, each on its own line, as the template's values are not its text."""
-    lines, failed = file.text.split("\n"), []
+def _relabelled(file: File, mentions: list[Mention]) -> bytes:
+    """Changes only versions, each on its own line. Nothing else can change in a template."""
+    lines, failed = re.findall(r"[^\r\n]*(?:\r\n?|\n|$)", file.text), []
     for mention in mentions:
         if not mention.only_relabels:
             failed.append(mention)
             continue
         key = mention.version_key
-        line = file.source.line((*mention.spot.at, key)) if mention.file is file else mention.place().line
-        if (old := mention.value.get(key)) and lines[line - 1].count(old) == 1:
-            lines[line - 1] = lines[line - 1].replace(old, mention.after[key])
+        number = file.source.line((*mention.spot.at, key)) if mention.file is file else mention.place().line
+        old, line = mention.value.get(key), lines[number - 1]
+        if old and line.count(old) == 1 and (file.is_template or line.startswith(f"{key}: {old}")):
+            lines[number - 1] = line.replace(old, mention.after[key])
         else:
             failed.append(mention)
     if failed:
         raise _Uneditable(failed)
-    return encoded_like(file.data, "\n".join(lines))
+    return encoded_like(file.data, "".join(lines))
