@@ -333,3 +333,10 @@ def test_a_kind_that_kustomize_takes_for_a_core_one_in_v1_is_held(tmp_path):
 
     (git.root / "one.yaml").write_text(widget(kind="Service", api_version=NEW))
     assert built(git.root)[0]["spec"] == {"size": 1, "selector": {"a": "b"}}
+
+
+def test_a_field_path_with_no_key_holds_its_manifests(tmp_path):
+    target = {"select": {"kind": "Widget"}, "fieldPaths": ["."], "options": {"create": True}}
+    git = Checkout(tmp_path, overlay(replacements=[{"targets": [target]}]))
+
+    assert (git.write().code, git.changed) == (1, [])

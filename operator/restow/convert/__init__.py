@@ -1,1 +1,1 @@
-"""`restow convert`: moving manifests to another version."""
+"""`restow convert`: moves manifests to another version. `converting` tells the story."""

@@ -4,14 +4,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from restow.convert.fitting import invalid, undeclared
-from restow.convert.folders import notice_at
-from restow.convert.mentions import Mention, Role, Stray
+from restow.convert.mentions import Mention, Role, Stray, notice_at
 from restow.convert.repository import Repository
 from restow.convert.request import Targets
 from restow.files.disk import is_pipe
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice, Place, repeated, restow
-from restow.model.paths import Path, format_path
+from restow.model.paths import Path
 from restow.model.reasons import Reason
 from restow.model.values import Json
 from restow.render.releases import Releases
@@ -91,5 +90,4 @@ class Applicability:
 
     def _convertible(self, place: Place, fault: Fact, path: Path = ()) -> Notice:
         fact = Fact("convert.convert-later" if self._is_piped else "convert.convert-it", fault=fault)
-        paths = (format_path(path),) if path else ()
-        return notice_at(place, _REASON, fact, paths=paths, remedies=(self._remedy,))
+        return notice_at(place, _REASON, fact, path, (self._remedy,))

@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from restow.convert.folders import notice_at
-from restow.convert.mentions import Mention, Role, Stray
+from restow.convert.mentions import Mention, Role, Stray, notice_at
 from restow.convert.request import Targets
 from restow.convert.spots import File, Spot
 from restow.convert.templates import HOLE

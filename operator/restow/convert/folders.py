@@ -5,7 +5,6 @@ import os
 import pathlib
 import re
 from collections.abc import Collection, Sequence
-from typing import Any
 
 from restow.convert import terraform
 from restow.convert.spots import File
@@ -19,10 +18,6 @@ from restow.model.values import dig
 # The first backups had no note, and are known by their names: CRD_NAMESPACE_NAME_VERSION.yaml.
 _BACKUP_NAME = re.compile(r"[a-z0-9-]+(?:\.[a-z0-9-]+){2,}_[a-z0-9-]*_.+_v[0-9][a-z0-9]*\.yaml")
 _TOOLS_OWN = (".git", ".terraform", ".terragrunt-cache")
-
-
-def notice_at(place: Place, reason: str, fact: Fact, **more: Any) -> Notice:
-    return Notice(reason, Fact("convert.at", place=place, what=fact), place=place, **more)
 
 
 class Folders:

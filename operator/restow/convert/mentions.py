@@ -6,7 +6,6 @@ import enum
 from dataclasses import dataclass, field
 from typing import Any
 
-from restow.convert.folders import notice_at
 from restow.convert.spots import File, Spot
 from restow.convert.templates import HOLE, without_holes
 from restow.convert.terraform import moving_commands
@@ -16,6 +15,14 @@ from restow.model.facts import Fact, Notice, Place, Remedy
 from restow.model.paths import Path, format_path
 from restow.model.reasons import Reason
 from restow.model.values import Json, children, dig, same
+
+
+def notice_at(
+    place: Place, reason: str, fact: Fact, path: Path = (), remedies: tuple[Remedy, ...] = ()
+) -> Notice:
+    """Returns a notice whose words begin with its place. `path` is the field that it is about."""
+    paths = (format_path(path),) if path else ()
+    return Notice(reason, Fact("convert.at", place=place, what=fact), paths, place=place, remedies=remedies)
 
 
 class Role(enum.Enum):
@@ -118,8 +125,7 @@ class Mention:
         return Spot(self.file, self.spot.at + path).place
 
     def notice(self, reason: str, fact: Fact, path: Path = (), remedies: tuple[Remedy, ...] = ()) -> Notice:
-        paths = (format_path(path),) if path else ()
-        return notice_at(self.place(path), reason, fact, paths=paths, remedies=remedies)
+        return notice_at(self.place(path), reason, fact, path, remedies)
 
     def refuse(self, reason: Reason, fact: Fact, path: Path = ()) -> None:
         self.problems.append(self.notice(reason, fact, path))

@@ -16,8 +16,6 @@ from restow.model.facts import BadInput, Fact, kubectl
 from restow.model.paths import Path
 from restow.model.values import Json, dig, same
 
-__all__ = ["label", "read_bytes"]
-
 _CRD, _CRD_LIST = "CustomResourceDefinition", "CustomResourceDefinitionList"
 
 

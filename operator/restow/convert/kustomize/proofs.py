@@ -171,7 +171,7 @@ def _sample(manifest: Mention, keys: Keys) -> Any:
     """Returns a patch that sets a field of a manifest, or None if its kind has no such field."""
     is_known = manifest.version in manifest.crd.versions
     along = schemas_along(manifest.crd.schema(manifest.version if is_known else manifest.target), keys)
-    if is_known and len(along) < len(keys):
+    if not keys or (is_known and len(along) < len(keys)):
         return None
     sample: Any = _SAMPLES.get(along[-1].type or "", "restow") if len(along) == len(keys) else "restow"
     for depth in reversed(range(len(keys))):
