@@ -4,9 +4,11 @@ import json
 
 import pytest
 
+from restow.kube.client import connect
 from restow.kube.errors import NoCluster
 from restow.kube.login import Login, Target
 from restow.report.wording import words
+from restow.sandbox.processes import reserve_port
 from tests.test_reaching_a_cluster import kubeconfig
 
 SERVER = "https://127.0.0.1:1"  # a login sends no request
@@ -86,3 +88,11 @@ async def test_a_refusal_names_the_cause_and_no_secret(logged_in, given, cause):
     with pytest.raises(NoCluster) as refusal:
         await logged_in(**given)
     assert cause in words(refusal.value) and "hunter2" not in words(refusal.value)
+
+
+async def test_a_server_that_is_down_is_told_without_a_python_object(tmp_path):
+    port = reserve_port()
+    with pytest.raises(NoCluster) as refusal:
+        async with connect(Target(kubeconfig=str(kubeconfig(tmp_path, own=f"https://127.0.0.1:{port}")))):
+            pass
+    assert f"Cannot connect to host 127.0.0.1:{port} [" in words(refusal.value)

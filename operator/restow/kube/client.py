@@ -82,18 +82,11 @@ class Api:
         return await self._request("PATCH", path, _write_params(dry_run), body, headers, patience)
 
     async def apply(
-        self,
-        path: str,
-        body: Json,
-        *,
-        manager: str,
-        force: bool = True,
-        dry_run: bool = False,
-        strict: bool = True,
+        self, path: str, body: Json, *, manager: str, force: bool = True, dry_run: bool = False
     ) -> Json:
-        """Sends a server-side apply."""
+        """Sends a server-side apply, which is refused if it has an unknown field."""
         params = {**_write_params(dry_run), "fieldManager": manager, "force": str(force).lower()}
-        params["fieldValidation"] = "Strict" if strict else "Ignore"
+        params["fieldValidation"] = "Strict"
         headers = {"Content-Type": "application/apply-patch+yaml"}
         return await self._request("PATCH", path, params, body, headers, None)
 

@@ -143,12 +143,14 @@ _NO_ANSWER = re.compile(
 _RBAC = re.compile(r'forbidden: User "[^"]*" cannot \w+ (resource|path) ')
 _TOO_LARGE = re.compile(r"request is too large|larger than max")
 _NO_KEY = re.compile(r"no matching (key was|prefix) found|identity transformer tried to read encrypted data")
+_TLS_SETTING = re.compile(r" ssl:(?:<[^>]*>|\w+)")  # aiohttp prints a Python object there
 _STORAGE = re.compile(r"etcdserver: |rpc error: code = |failed to (en|de)crypt")
 
 
 def cause_of(error: Exception) -> Fact:
     """Says why a connection failed, in its library's words. A timeout has none."""
-    return quoted(str(error)) if str(error) else Fact("kube.timed-out")
+    text = _TLS_SETTING.sub("", str(error))
+    return quoted(text) if text else Fact("kube.timed-out")
 
 
 def error_from(code: int, body: bytes, headers: Mapping[str, str], request: str) -> ApiError:
