@@ -148,8 +148,7 @@ def test_flux_goes_on_a_release_and_back(flux):
     flux.convert()
     flux.assert_arrived("v2.3.0", first)
 
-    # The storage versions go, so no event can be made, and Traffic would wait until they are 40 seconds old.
-    flux.upgrade("v2.0.1", "--skip-check=Traffic")
+    flux.upgrade("v2.0.1", "--quiet-period=1s")
     flux.assert_stores("v2.0.1", first)
     flux.manifests.write_bytes((flux.releases / "objects.yaml").read_bytes())  # as Git has them
     flux.convert()

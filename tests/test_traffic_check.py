@@ -19,15 +19,15 @@ OWNER = {"manager": "helm", "fieldsV1": {"f:spec": {"f:size": {}}}}
 WIDGET = {"metadata": {"name": "a", "resourceVersion": "7", "managedFields": [OWNER]}, "spec": {"size": 1}}
 
 
-def widgets(pruner="restow"):
-    versions = [{"name": name, "served": True, "storage": name == "v1"} for name in ("v1beta1", "v1")]
+def widgets(pruner="restow", storage="v1"):
+    versions = [{"name": name, "served": True, "storage": name == storage} for name in ("v1beta1", "v1")]
     entries = [
         {"manager": "helm", "time": format_time(500), "fieldsV1": {"f:spec": {"f:versions": {}}}},
         {"manager": pruner, "fieldsV1": {"f:status": {"f:storedVersions": {}}}},
     ]
     metadata = {"name": "widgets.example.com", "uid": "1", "generation": 2, "managedFields": entries}
     spec = {"group": "example.com", "names": {"kind": "Widget", "plural": "widgets"}, "versions": versions}
-    return Crd({"metadata": metadata, "spec": spec, "status": {"storedVersions": ["v1"]}})
+    return Crd({"metadata": metadata, "spec": spec, "status": {"storedVersions": [storage]}})
 
 
 @dataclass
@@ -38,6 +38,8 @@ class Server:
     server_version: str = "v1.36.1"
     mutates: bool = False
     changes: int = 0
+    calls: int = 0  # to v1beta1
+    polled_after_a_change: bool = False
     slow_replays: int = 0  # so many end before their first event
     replayed: int = 0
     bookmarks: list = field(default_factory=list)
@@ -47,6 +49,7 @@ class Server:
 
     async def patch(self, path, body, *, dry_run=False):
         (old,) = self.items
+        self.calls += "/v1beta1/" in path
         new = old | {"metadata": old["metadata"] | body["metadata"]} | ({"spec": {}} if self.mutates else {})
         if not dry_run:
             self.items, self.changes = [new], self.changes + 1
@@ -61,12 +64,14 @@ class Server:
 
     def counters(self, time):
         ours = 'group="example.com",resource="widgets",version="v1beta1"'
+        self.calls += self.polled_after_a_change and self.changes > 0
         events = self.sizes * self.changes + self.bookmarks
         page, wide = Page(), 'scope="cluster",verb="WATCH"'
         for line in (
             "process_start_time_seconds 100",
             f'apiserver_longrunning_requests{{group="",resource="podtemplates",{wide}}} {self.everything}',
             f"apiserver_longrunning_requests{{{ours},{wide}}} {len(self.sizes)}",
+            f'apiserver_request_total{{{ours},verb="PATCH"}} {self.calls}',
             f"apiserver_watch_events_total{{{ours}}} {len(events)}",
             f"apiserver_watch_events_sizes_count{{{ours}}} {len(events)}",
             f"apiserver_watch_events_sizes_sum{{{ours}}} {sum(events)}",
@@ -117,6 +122,18 @@ async def verdict(server, *, may_touch=True, crd=None, bookmark=None):
 async def test_a_touch_shows_whose_the_watches_are_and_leaves_nothing(sizes, everything, result):
     server = Server(sizes, everything)
     assert ((await verdict(server)).result, server.items) == (result, [WIDGET])
+
+
+@pytest.mark.parametrize(
+    ("size", "polled", "result"),
+    [(FRAME, False, "passed"), (FRAME, True, "failed"), (640, False, "unreadable")],
+)
+async def test_a_touch_through_the_version_itself_is_no_call_and_hides_no_client(size, polled, result):
+    server = Server([size - 20], polled_after_a_change=polled)
+    assert ((await verdict(server, crd=widgets(storage="v1beta1"))).result, server.calls > 0) == (
+        result,
+        True,
+    )
 
 
 @pytest.mark.parametrize(("size", "result"), [(FRAME - 20, "passed"), (640, "failed")])

@@ -250,17 +250,19 @@ def test_a_command_that_would_fill_the_screen_is_left_to_the_wide_report(cluster
 
 
 @pytest.mark.parametrize(
-    ("unserved", "dry_run", "touches"),
-    [("v1alpha1", False, True), ("v1alpha1", True, False), ("v1", False, False)],
+    ("unserved", "dry_run", "touching"),
+    [(["v1alpha1"], False, {"v1alpha1"}), (["v1alpha1"], True, set()), (["v1alpha1", "v1"], False, {"v1"})],
 )
-def test_only_a_real_run_may_make_an_event_and_never_through_a_version_that_goes(
-    cluster, upgraded, unserved, dry_run, touches
+def test_only_a_real_run_may_make_an_event_and_no_check_disturbs_another(
+    cluster, upgraded, unserved, dry_run, touching
 ):
     kind = cluster.kind({"v1": PLAIN, "v1alpha1": PLAIN})
-    manifest = release(kind, v1alpha1=PLAIN, v1=PLAIN, v2=PLAIN, unserve=[unserved])
+    manifest = release(kind, v1alpha1=PLAIN, v1=PLAIN, v2=PLAIN, unserve=unserved)
     with mock.patch.object(version_users, "Evidence", wraps=version_users.Evidence) as evidence:
         assert upgraded(manifest, dry_run=dry_run).ok
-    assert {call.kwargs["may_touch"] for call in evidence.call_args_list} == {touches}
+    assert {
+        call.kwargs["version"] for call in evidence.call_args_list if call.kwargs["may_touch"]
+    } == touching
 
 
 def test_a_bridge_does_not_hide_what_the_first_check_said(cluster, upgraded):

@@ -35,6 +35,8 @@ class Users:
         # Clients can move beforehand only to a version that is served both now and afterwards.
         lasting = [item for item in present.served if item in release.served]
         self._refuge = release.storage if release.storage in lasting else next(iter(ranked(lasting)), None)
+        # A touch goes through the storage version, whose own check would take another's for a call.
+        disturbs = present.storage in upgrade.withdrawn and version != present.storage
         self._evidence = Evidence(
             api=job.api,
             crd=present,
@@ -42,8 +44,7 @@ class Users:
             quiet=request.quiet,
             skip=job.skip_checks,
             search=search,
-            # A touch goes through the storage version, and would count as a call to it.
-            may_touch=request.may_touch and present.storage not in upgrade.withdrawn,
+            may_touch=request.may_touch and not disturbs,
             audit_log=request.audit_log,
             successor=self._refuge or release.storage,
         )

@@ -56,6 +56,7 @@ class Traffic:
             revision=counters.revision,
             disturbed=max(last_change(self.crd) or 0, counters.leading_since or 0),
         )
+        touches = self.listener.touches
         self.watcher = await self._identify(reading, counters)
         reading = replace(reading, watcher=self.watcher)
         self.baselines = advance(self.baselines, reading)
@@ -68,7 +69,10 @@ class Traffic:
         else:
             self.looks_soon, self.look_again_at = False, quiet_at(self.baselines, reading, self.quiet)
         api_version = self.crd.api_version(self.version)
-        return judge_traffic(self.baselines, reading, self.quiet, api_version=api_version)
+        check = judge_traffic(self.baselines, reading, self.quiet, api_version=api_version)
+        if self.listener.touches > touches and self.version == self.crd.storage:
+            self.baselines = ()  # restow has itself called this version, so the quiet period begins anew
+        return check
 
     async def _identify(self, reading: Reading, counters: Counters) -> Watcher:
         """Tries what costs least first: what was known, the cluster's past, the log, and then the events."""

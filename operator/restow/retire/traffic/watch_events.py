@@ -51,9 +51,9 @@ class Listener:
 
     began: float = 0
     packed: bool | None = None  # the answer, once there is one
+    touches: int = 0
     _subject: tuple[str, int] | None = None
     _earlier: Reading | None = None
-    _touches: int = 0
 
     def step(self, now: float) -> float:
         """Gives the seconds until the next reading."""
@@ -65,7 +65,7 @@ class Listener:
     async def listen(self, api: Api, crd: Crd, version: str, reading: Reading, *, may_touch: bool) -> None:
         """Judges the events since the last reading. If there were none, it may make one."""
         if self._subject != (subject := (reading.term, reading.watches)):
-            self.began, self.packed, self._earlier, self._touches = reading.time, None, None, 0
+            self.began, self.packed, self._earlier, self.touches = reading.time, None, None, 0
             self._subject = subject
             # A consistent list makes the cache ask etcd for news, so the next bookmark is not put off.
             await api.get(crd.resource(version).path(), {"limit": 1, **UNCOUNTED}, accept=METADATA_LIST)
@@ -77,8 +77,8 @@ class Listener:
             # A brief watch between the readings gets events too, which say nothing of those still open.
             if packed or (packed is False and reading.requests <= earlier.requests):
                 self.packed = packed
-        elif may_touch and self.packed is None and self._touches < _MOST_TOUCHES:
-            self._touches += 1
+        elif may_touch and self.packed is None and self.touches < _MOST_TOUCHES:
+            self.touches += 1
             if await touch(api, crd):
                 self.began = reading.time
 
