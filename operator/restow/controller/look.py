@@ -128,7 +128,7 @@ class Look:
     name: str
     memory: Memory
     turn: OperatorTurn
-    # These say when its next look is due, if no event comes first.
+    # These say when the next look is due, if no event comes first.
     blocked: bool = False  # after a backoff
     pause: float = math.inf  # at the latest after so many seconds
 

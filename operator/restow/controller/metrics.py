@@ -55,8 +55,9 @@ class Metrics(Collector):
                 done.add_metric(labels, progress.get("done", 0))
                 for reason, count in progress.get("blockedByReason", {}).items():
                     blocked.add_metric([*labels, reason], count)
+                if status.get("phase") == Phase.COMPLETED:
+                    continue
                 for metric, key in ((retirement, "retireAfter"), (window, "nextWindow")):
-                    if status.get("phase") != Phase.COMPLETED:
-                        with contextlib.suppress(KeyError, ValueError):
-                            metric.add_metric(labels, parse_time(status[key]) - self._api.now())
+                    with contextlib.suppress(KeyError, ValueError):
+                        metric.add_metric(labels, parse_time(status[key]) - self._api.now())
         yield from (stale, phase, total, done, blocked, retirement, window)

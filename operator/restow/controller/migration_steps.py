@@ -28,6 +28,8 @@ _WAITS = (Stage.SETTLING, Stage.QUEUED, Stage.STANDING_BACK)
 
 
 class MigrationSteps:
+    """Takes the steps of one look. `advance` chooses the next, and saves the status that it leads to."""
+
     def __init__(self, look: Look, migration: Migration, crd: Crd, permit: Permit) -> None:
         own_rate = (object_bucket(migration.max_rate),) if migration.max_rate else ()
         look.turn.report = self._report

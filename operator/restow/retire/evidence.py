@@ -46,7 +46,7 @@ class Evidence:
         self.successor = self.successor or self.crd.storage
         self._key = self.crd.uid, self.version
         self._checks: dict[str, Check] = {}
-        self._earlier_writers: Sequence[Notice] = ()
+        self._earlier_writers: list[Notice] = []
         self.traffic = Traffic(
             api=self.api,
             crd=self.crd,
@@ -79,7 +79,7 @@ class Evidence:
     @property
     def warnings(self) -> list[Notice]:
         kept = Notice(Reason.COLLECTOR_KEEPS_VERSION, Fact("retire.collector-keeps", version=self.version))
-        return [*self._earlier_writers, kept] if self.traffic.collector_watches else [*self._earlier_writers]
+        return [*self._earlier_writers, kept] if self.traffic.collector_watches else self._earlier_writers
 
     async def wait_for_quiet(self, job: Job) -> None:
         """Returns when the check Traffic has a result."""

@@ -19,10 +19,10 @@ class Checkpoint:
         return crd.revision.continues(self.revision) and set(crd.stale) <= set(self.sources)
 
     def voided(self) -> "Checkpoint":
-        """It holds for no CRD, and only tells the next pass what was at risk."""
+        """Returns one that holds for no CRD, and only tells the next pass what was at risk."""
         return replace(self, revision=Revision("", 0, ""))
 
 
 def written_since(watermark: str, resource_version: str) -> bool:
-    """A custom object's resourceVersion is etcd's revision. Anything else proves nothing."""
+    """Tells whether an object is newer than a revision of etcd. What is no number proves nothing."""
     return watermark.isdecimal() and resource_version.isdecimal() and int(resource_version) > int(watermark)

@@ -1,7 +1,6 @@
 """A maintenance window opens on a cron schedule, and stays open for a length of elapsed time."""
 
 import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -34,7 +33,9 @@ class Maintenance:
     def window(self, now: float) -> Window:
         """Gives the one that is open, or else the next. Windows that touch are one."""
         after = now - self.duration
-        starts = (start for start in self._starts(after - _LONGEST_CLOCK_CHANGE) if start > after)
+        # Begun just after the clocks went forward, cronsim would miss a start in the hour that they skipped.
+        schedule = CronSim(self.schedule, datetime.fromtimestamp(after - _LONGEST_CLOCK_CHANGE, self.zone))
+        starts = (start.timestamp() for start in schedule if start.timestamp() > after)
         if (opens := next(starts, None)) is None:
             raise BadInput(Fact("migration.no-such-day", schedule=self.schedule))
         closes = opens + self.duration
@@ -44,12 +45,6 @@ class Maintenance:
             closes = start + self.duration
         closes -= _MARGIN_SECONDS
         return Window(opens, closes) if closes > now else self.window(now + _MARGIN_SECONDS)
-
-    def _starts(self, after: float) -> Iterator[float]:
-        # Begun just after the clocks went forward, cronsim would miss a start in the hour that they skipped.
-        return (
-            start.timestamp() for start in CronSim(self.schedule, datetime.fromtimestamp(after, self.zone))
-        )
 
 
 def parse_maintenance(spec: Json) -> Maintenance:

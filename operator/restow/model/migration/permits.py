@@ -33,7 +33,7 @@ class Permit:
 
     @property
     def seconds_left(self) -> float | None:
-        """Writing has to stop after so long."""
+        """Gives the seconds after which writing has to stop, while a window is open."""
         return self.window.closes - self.now if self.window and not self.hold(UpTo.MIGRATE) else None
 
     @property
@@ -53,9 +53,8 @@ class Permit:
         if list(UpTo).index(self.up_to) < list(UpTo).index(step):
             if not self.migration:
                 return Notice(Reason.AWAITING_APPROVAL, Fact("migration.approve-by-flag"))
-            return Notice(
-                Reason.AWAITING_APPROVAL, Fact("migration.approve"), remedies=(approval(self.migration),)
-            )
+            approve = approval(self.migration)
+            return Notice(Reason.AWAITING_APPROVAL, Fact("migration.approve"), remedies=(approve,))
         if self.next_window:
             opens = Fact("migration.next-window", opens=self.next_window)
             return Notice(Reason.OUTSIDE_MAINTENANCE_WINDOW, opens)
@@ -63,6 +62,6 @@ class Permit:
 
 
 def permit_for(spec: Json, now: float, migration: str = "") -> Permit:
-    """Raises BadInput for a maintenance window that cannot be used."""
+    """Gives the permit for a Migration's spec. Raises BadInput for a maintenance window that is no use."""
     window = parse_maintenance(spec["maintenance"]).window(now) if "maintenance" in spec else None
     return Permit(now, UpTo(spec.get("upTo", UpTo.RETIRE)), window, migration)

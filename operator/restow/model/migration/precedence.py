@@ -138,13 +138,13 @@ def _came_with(other: Migration, migration: Migration, crd: Crd) -> bool:
 
 
 def _rank(migration: Migration) -> tuple[bool, str, bool, str]:
-    """A user's beats an automatic one, and a newer beats an older. Creation times are whole seconds."""
+    """Ranks a user's above an automatic one, and a newer above an older. Times are whole seconds."""
     created = migration.metadata["creationTimestamp"]
     return not migration.automatic, created, not migration.status.crd_uid, migration.name
 
 
 def _installer_has_acted(migration: Migration, crd: Crd) -> bool:
-    """A version that was left to the CRD's installer still needs relabelling once that unserves it."""
+    """Tells whether the installer has unserved a version that was left to it, which needs relabelling."""
     status = migration.status
     return (
         (status.phase, status.crd_uid, status.target) == (Phase.COMPLETED, crd.uid, crd.storage)
