@@ -4,12 +4,12 @@ It uses the rules of examples/conversion, and every one of them acts on every ob
 msgspec with the garbage collector off, as the server does, and take their best of many rounds.
 """
 
+import gc
 import json
 import time
 import uuid
 from pathlib import Path
 
-from restow.authoring.webhook.exchange import without_collection
 from restow.authoring.webhook.review import Answer
 from restow.cli.rule_files import read_rules
 from restow.files.reading import read_crds
@@ -99,10 +99,11 @@ def compare(objects, version, conversions):
     best = dict.fromkeys(work, float("inf"))
     for _ in range(ROUNDS):
         for name, run in work.items():
-            with without_collection():
-                began = time.thread_time()
-                run()
-                best[name] = min(best[name], 1000 * (time.thread_time() - began))
+            gc.disable()
+            began = time.thread_time()
+            run()
+            best[name] = min(best[name], 1000 * (time.thread_time() - began))
+            gc.enable()
     figures = best | {"ratio": best["review_ms"] / best["parse_and_serialise_ms"]}
     return {name: round(figure, 2) for name, figure in figures.items()}
 

@@ -9,7 +9,7 @@ import click
 from restow.cli import options
 from restow.cli.common import Cluster, Parsed, cluster_options, complete_crds, run_loop
 from restow.cli.webhook_options import webhook_options
-from restow.model.allowances import parse_allowances
+from restow.model.allowances import Allowance, parse_allowances
 from restow.model.facts import BadInput, Fact
 
 if TYPE_CHECKING:
@@ -50,6 +50,10 @@ def command(
     name: str | None,
     paths: tuple[str, ...],
     rule_paths: tuple[str, ...],
+    allowances: tuple[Allowance, ...],
+    allow_invalid: tuple[Allowance, ...],
+    ignore_empty: bool,
+    allow_refusals: bool,
     output: str,
     **settings: Any,
 ) -> None:
@@ -70,9 +74,7 @@ def command(
         raise click.UsageError("Name a CRD of the cluster, or give files with -f.")
     if settings["url"] and (rule_paths or settings["annotated"]):
         raise click.UsageError("Test one conversion at a time: --url, or rules.")
-    tolerance = Tolerance(
-        *map(settings.pop, ("allowances", "allow_invalid", "ignore_empty", "allow_refusals"))
-    )
+    tolerance = Tolerance(allowances, allow_invalid, ignore_empty, allow_refusals)
     plan = Plan(rules=read_rules(rule_paths), tolerance=tolerance, **settings)
     crds = _named(read_crds(paths), name) if paths else []
     if crds and not plan.live:

@@ -41,10 +41,8 @@ def refusal_in(log: Sequence[Change]) -> Refusal | None:
     for change in log:
         rule = change.rule
         if rule.action == "lookup" and change.lossy and not rule.backward:
-            kind, path = (
-                "rules.no-item" if len(change.sources) == 1 else "rules.too-many-copies",
-                lowered(change.sources[0]),
-            )
+            kind = "rules.no-item" if len(change.sources) == 1 else "rules.too-many-copies"
+            path = lowered(change.sources[0])
             return Refusal(Fact(kind, path=path, among=rule.among, key=rule.options["key"]), path)
     for change in log:
         if change.rule.action == "refuse":
@@ -71,7 +69,8 @@ def account(
         else:
             missed.append(path)
     # The way back may give a part of a list, or imply a value: a constant, or a condition's field.
-    returned, partly_converted, lost = way_back() if missed else obj, set(failed), []
+    returned = way_back() if missed else obj
+    partly_converted, lost = set(failed), []
     for path in dict.fromkeys(missed):
         if gone := _gone(value_at(obj, path), value_at(returned, path), path):
             lost += gone if path in partly_converted else [path]

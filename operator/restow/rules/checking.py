@@ -105,7 +105,8 @@ def _require_fitting(rule: Rule, old: _Side, new: _Side) -> None:
     for path in rule.targets:
         new.require_type(path, ACTIONS[rule.back].takes)
     if "value" in rule.options:
-        value, field, side = rule.options["value"], (sources or targets)[0], old if sources else new
+        value = rule.options["value"]
+        side, field = (old, sources[0]) if sources else (new, targets[0])
         side.require_allowed(value, field, value)
         if any(violations(value, ANYTHING, field)):
             raise BadInput(Fact("rules.value-not-allowed", version=side.version, value=value))

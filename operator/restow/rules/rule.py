@@ -83,9 +83,9 @@ class Rule:
     @property
     def subject(self) -> Path:
         """A one-way rule is about this field: the one that it drops, or the innermost that it tests."""
-        return (
-            self.sources[0] if self.sources else max(self.paths, key=lambda path: len(collections_in(path)))
-        )
+        if self.sources:
+            return self.sources[0]
+        return max(self.paths, key=lambda path: len(collections_in(path)))
 
     def inverse(self) -> Rule:
         return dataclasses.replace(

@@ -116,7 +116,8 @@ class _Reader:
                 raise BadInput(
                     Fact("rules.too-many", place=self.place, version=self.version, most=_MOST_RULES)
                 )
-            keys, number = list(raw) if isinstance(raw, dict) else [], (*outer, index)
+            number = (*outer, index)
+            keys = list(raw) if isinstance(raw, dict) else []
             action = keys[0] if len(keys) == 1 and keys[0] in ACTIONS else ""
             name = Fact("rules.name", place=self.place, number=number, version=self.version, action=action)
             with about(name):

@@ -75,9 +75,8 @@ def number(schema: Schema, rules: Json, random: Random) -> Any:
     elif schema.type == "number" and random.random() < 0.5:
         found = random.choice((found + 0.5, found / 10, low + (high - low) * random.random()))
     found = min(max(found, low), high)
-    return (
-        int(found) if found == int(found) or schema.type != "number" else found
-    )  # the server prints 1.0 as 1
+    is_whole = schema.type != "number" or found == int(found)  # the API server prints 1.0 as 1
+    return int(found) if is_whole else found
 
 
 def anything(random: Random, depth: int = 2) -> Any:

@@ -1,7 +1,6 @@
 """Reads one review and sends its reply, within bounded memory and without holding up the others."""
 
 import asyncio
-import contextlib
 import gc
 import time
 from collections.abc import Iterator
@@ -16,17 +15,13 @@ _MEDIUM_BYTES = 4 << 20
 _HELD_BYTES = 1 << 20  # of a reply, before any is sent
 _SENT_BYTES = 256 << 10  # at a time
 _SLICE_SECONDS = 0.02  # of converting, before others get the processor
-_QUICK_SLICES = 5
+_QUICK_SLICES = 6
 _IDLE_SECONDS = 10  # for a caller that neither sends nor takes a byte
 _MOST_SECONDS = 60  # twice as long as the API server waits
 
 
 class Oversized(Exception):
-    pass
-
-
-class _Laborious(Exception):
-    """A small review is much work after all. It begins again, where it keeps no quick one waiting."""
+    """The body is larger than the user allows."""
 
 
 class Lanes:
@@ -52,18 +47,19 @@ class Exchange:
         length, lanes = self._request.content_length, self._lanes
         if (length or 0) > self._most_bytes:
             raise Oversized
+        lane = lanes.medium if length and length <= _MEDIUM_BYTES else lanes.large
         async with asyncio.timeout(_MOST_SECONDS):
             if await self._read(FIRST_BYTES):
                 async with lanes.small:
-                    with contextlib.suppress(_Laborious):
-                        return await self._reply(conversions, quick=True)
-                async with lanes.laborious:
-                    return await self._reply(conversions)
-            async with lanes.medium if length and length <= _MEDIUM_BYTES else lanes.large:
+                    if (response := await self._reply_quickly(conversions)) is not None:
+                        return response
+                # It is much work after all, so it begins again where it keeps no quick one waiting.
+                self.answer, lane = Answer(self.answer.say), lanes.laborious
+            async with lane:
                 try:
                     if not await self._read(self._most_bytes):
                         raise Oversized
-                    return await self._reply(conversions)
+                    return await self._reply_in_turns(conversions)
                 finally:
                     self._body = bytearray()
 
@@ -77,13 +73,25 @@ class Exchange:
                 self._body += await content.readany()
         return False
 
-    async def _reply(self, conversions: Conversions, *, quick: bool = False) -> web.StreamResponse:
-        self.answer, slices = Answer(self.answer.say), 0
+    async def _reply_quickly(self, conversions: Conversions) -> web.StreamResponse | None:
+        """Returns None, and has sent nothing, if the reply takes long or grows large."""
+        parts, held = self.answer.parts(self._body, conversions), bytearray()
+        for _ in range(_QUICK_SLICES):
+            if not _gather(parts, held):
+                return await self._finish(held)
+            if len(held) >= _HELD_BYTES:
+                break
+            await asyncio.sleep(0)
+        return None
+
+    async def _reply_in_turns(self, conversions: Conversions) -> web.StreamResponse:
         parts, held = self.answer.parts(self._body, conversions), bytearray()
         try:
-            while await self._slice(parts, held, quick=quick):
-                if quick and ((slices := slices + 1) > _QUICK_SLICES or len(held) >= _HELD_BYTES):
-                    raise _Laborious
+            while True:
+                async with self._lanes.processor:
+                    if not _gather(parts, held):
+                        break
+                    await asyncio.sleep(0)
                 if len(held) >= _HELD_BYTES:
                     await self._send(held)
                     held = bytearray()
@@ -91,23 +99,12 @@ class Exchange:
             if self.stream is None:
                 raise
             held += self.answer.ending(error.fact)
+        return await self._finish(held)
+
+    async def _finish(self, held: bytearray) -> web.StreamResponse:
         if self.stream is None and len(held) <= FIRST_BYTES:
             return web.Response(body=held, content_type="application/json")
         return await self._send(held)
-
-    async def _slice(self, parts: Iterator[bytes], held: bytearray, *, quick: bool) -> bool:
-        """Takes parts for one slice of time, and says whether there are more."""
-        async with contextlib.nullcontext() if quick else self._lanes.processor:
-            deadline = time.monotonic() + _SLICE_SECONDS
-            with without_collection():
-                for part in parts:
-                    held += part
-                    if len(held) >= _HELD_BYTES or time.monotonic() > deadline:
-                        break
-                else:
-                    return False
-            await asyncio.sleep(0)
-            return True
 
     async def _send(self, data: bytearray) -> web.StreamResponse:
         if self.stream is None:
@@ -119,11 +116,15 @@ class Exchange:
         return self.stream
 
 
-@contextlib.contextmanager
-def without_collection() -> Iterator[None]:
-    """Stops the garbage collector. A review makes many containers and no cycles, so it would gain nothing."""
-    gc.disable()
+def _gather(parts: Iterator[bytes], held: bytearray) -> bool:
+    """Takes parts for one slice of time, and says whether there may be more."""
+    deadline = time.monotonic() + _SLICE_SECONDS
+    gc.disable()  # a review makes many containers and no cycles, so the collector would walk them for nothing
     try:
-        yield
+        for part in parts:
+            held += part
+            if len(held) >= _HELD_BYTES or time.monotonic() > deadline:
+                return True
+        return False
     finally:
         gc.enable()

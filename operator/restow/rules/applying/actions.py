@@ -246,9 +246,7 @@ class Action:
     make: Callable[[Site], Convert] | None = None
     keys: str = "from"
     optional: str = "to fallback"  # and `when`
-    in_parts: bool = (
-        False  # it takes a list with a value or ABSENT for each source, and gives one for targets
-    )
+    in_parts: bool = False  # it takes and gives a list, with a value or ABSENT for each path
 
 
 _TEXT, _NUMBER, _LIST = frozenset({str}), frozenset({int, float}), frozenset({list})

@@ -40,9 +40,8 @@ class Direction:
             for rule in rules
         )
         # `==` is quicker than `same`, but takes true for 1. Only these rules can bring one back as the other.
-        self.equal = (
-            same if any(rule.functions or rule.conditions or rule.inner for rule in rules) else operator.eq
-        )
+        may_retype = any(rule.functions or rule.conditions or rule.inner for rule in rules)
+        self.equal = same if may_retype else operator.eq
 
     def apply(self, obj: Json, unfits: list[Unfit], log: list[Change] | None = None) -> Json:
         """Returns a new object, which has an Unfit where a value did not fit. `unfits` gains those."""

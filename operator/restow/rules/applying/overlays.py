@@ -81,9 +81,9 @@ class Overlay:
 
         def read(path: Path) -> Any:
             value = value_at(listed, bound(path, element))
-            return (
-                (schema.at(path) or ANYTHING).default if value is ABSENT else value
-            )  # a manifest has none yet
+            if value is ABSENT:  # a manifest has not had its defaults yet
+                return (schema.at(path) or ANYTHING).default
+            return value
 
         found = read(test.field)
         if test.is_set is not None:
