@@ -5,6 +5,7 @@ import contextlib
 import http.client
 import json
 import shutil
+import socket
 import ssl
 
 import pytest
@@ -149,6 +150,23 @@ def test_callers_that_stop_sending_hold_up_no_other(webhook):
         assert webhook.metric('reviews_total{result="abandoned"}') == abandoned
 
     assert len(answer(webhook, [OLD] * 2000)["convertedObjects"]) == 2000
+
+
+def test_at_its_limit_of_connections_it_still_explains_a_refusal(webhook):
+    full = RuledWebhook(webhook.authority)
+    tls = ssl.create_default_context(cafile=full.authority.certificate)
+    with contextlib.ExitStack() as stack:
+        stack.callback(full.start(*FILES).kill)
+        connection = http.client.HTTPSConnection("127.0.0.1", full.port, context=tls)
+        stack.callback(connection.close)
+        connection.connect()
+        for _ in range(770):
+            last = stack.enter_context(socket.create_connection(("127.0.0.1", full.port)))
+        assert last.recv(1) == b""  # closed at once
+
+        connection.request("POST", "/convert", b"[]")
+
+        assert "not a ConversionReview" in json.loads(connection.getresponse().read())["message"]
 
 
 def test_a_caller_that_hangs_up_does_no_harm(webhook):

@@ -50,9 +50,10 @@ def command(
     from restow.authoring.webhook.tls import Certificate
     from restow.cli.rule_files import read_rules
     from restow.files.reading import read_crds
-    from restow.report.wording import words
+    from restow.report.wording import load_all_words, words
 
     configure_logging(log_format)
+    load_all_words()
     catalog = Catalog(read_rules(rule_paths))
     server = Server(catalog, Certificate(tls_cert, tls_key), host, port, max_review_mib << 20, words)
     if not crd_paths:

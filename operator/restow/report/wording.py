@@ -1,6 +1,7 @@
 """Puts facts into words, from the tables in `report/words`."""
 
 import importlib
+import pkgutil
 import string
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -74,6 +75,12 @@ def parts(fact: Fact) -> list[str]:
     text = entry(**fact.particulars) if callable(entry) else entry
     texts = [text] if isinstance(text, str) else text
     return [part if callable(entry) else fill(part, **fact.particulars) for part in texts if part]
+
+
+def load_all_words() -> None:
+    """Imports every table now, for a server that may later have no file to spare."""
+    for table in pkgutil.iter_modules(importlib.import_module("restow.report.words").__path__):
+        importlib.import_module(f"restow.report.words.{table.name}")
 
 
 def cause_of(notice: Notice) -> str:
