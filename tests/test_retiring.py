@@ -3,9 +3,10 @@
 import pytest
 import yaml
 
+from restow.callers.call_log import Caller, CallLog
 from restow.kube.crds import Selection
 from restow.migrate import steps
-from restow.model.resources import SECRETS
+from restow.model.resources import SECRETS, Resource
 from restow.report.retire import retire_report
 from restow.retire.checks.helm_releases import encode
 from restow.retire.retirement import Order, retire_crds
@@ -114,3 +115,30 @@ def test_a_prune_by_hand_is_proven_before_the_version_goes(cluster, spec, verdic
     entry = retire(cluster, kind)
     assert (entry["verdict"], holds(entry)) == (verdict, {})
     assert (kind.specs(), kind.versions_in_etcd()) == ({"a": spec}, {stored: 1})
+
+
+@pytest.mark.parametrize(
+    ("ignored", "age", "unlogged_watch", "result"),
+    [
+        ([], 0, False, "failed"),
+        (["back*"], 0, False, "passed"),
+        (["back*"], 7200, False, "failed"),  # the log is too old to explain what the servers count
+        (["back*"], 0, True, "failed"),
+    ],
+)
+def test_a_log_outvotes_the_metrics_only_if_it_explains_them(cluster, ignored, age, unlogged_watch, result):
+    kind, end = migrated(cluster), cluster.clock.now() - age
+    callers = {
+        "v1alpha1": [Caller(user="backup", client="backup/v1", verbs={"get"}, count=9, last=end)],
+        "v1": [Caller(user="shop", client="shop/v1", verbs={"list", "watch", "patch"}, count=9, last=end)],
+    }
+    times = {"first": end - 86400, "unbroken_since": end - 86400, "last": end}
+    log = CallLog(callers={kind.name: callers}, events=18, ignored=ignored, **times)
+    old = Resource(kind.group, "v1alpha1", kind.plural)
+    cluster.watches[old] += unlogged_watch
+    cluster.hook = lambda _: cluster.calls.update([old])  # the backup never rests
+
+    (traffic, *_) = retire(cluster, kind, audit_log=log)["checks"]
+
+    assert (traffic["result"], "v1alpha1" in kind.served()) == (result, result == "failed")
+    assert traffic["responsible"] == ([] if ignored else ["backup (backup/v1)"])
