@@ -157,6 +157,25 @@ def argo_app_of_apps(charts, version):
     return {"cluster/root.yaml": root} | below("root", files)
 
 
+def argo_local(charts, version):
+    source = {"repoURL": f"{charts.url}/team/git", "path": "shop", "helm": {"valueFiles": ["../on.yaml"]}}
+    files = below("shop", chart_files("shop", "1.0.0", templates(version)))
+    return {"cluster/shop.yaml": application(source), "on.yaml": ON} | files
+
+
+def argo_folder(charts, version):
+    """It does not recurse, so the other copy of the CRD does not count."""
+    source = {"repoURL": f"{charts.url}/team/git", "path": "shop"}
+    files = {"crd.yaml": CRDS[version], "below/crd.yaml": CRDS["3.0.0"]}
+    return {"cluster/shop.yaml": application(source)} | below("shop", files)
+
+
+def umbrella_with_lock(charts, version):
+    return umbrella(charts, "*") | {
+        "cluster/Chart.lock": {"dependencies": [{"name": "shop", "version": version}]}
+    }
+
+
 def umbrella(charts, version):
     needs = [{"name": "shop", "version": version, "repository": charts.url}]
     return below("cluster", chart_files("all", "1.0.0", {"values.yaml": {"shop": ON}}, dependencies=needs))
@@ -177,6 +196,12 @@ def inflating_and_labelling(charts, version):
     return inflating(charts, version, commonAnnotations={"team": "a"})
 
 
+def inflating_with_a_file(charts, version):
+    pin = {"name": "shop", "repo": charts.url, "version": version, "valuesInline": {"crds": False}}
+    pin |= {"valuesFile": "on.yaml", "valuesMerge": "merge"}
+    return {"cluster/kustomization.yaml": {"helmCharts": [pin]}, "cluster/on.yaml": ON}
+
+
 def remote_file(charts, version):
     charts.pages[f"/{version}.yaml"] = as_text(CRDS[version]).encode()
     return {"cluster/kustomization.yaml": {"resources": [f"{charts.url}/{version}.yaml"]}}
@@ -185,7 +210,8 @@ def remote_file(charts, version):
 PINS = [
     *(flux, flux_oci, flux_artifact, flux_digest, flux_overlay, flux_variable, flux_secret, flux_local),
     flux_generator,
-    *(argo, argo_oci, argo_sources, argo_app_of_apps),
+    *(argo, argo_oci, argo_sources, argo_app_of_apps, argo_local, argo_folder),
+    *(umbrella_with_lock, inflating_with_a_file),
     *(umbrella, umbrella_of_local, inflating, inflating_and_labelling, remote_file),
 ]
 
@@ -324,6 +350,26 @@ def test_a_local_charts_manifests_are_judged_as_its_pin_renders_them(tmp_path, c
 
     assert told(result) == [("ManifestWouldNotApply", "app/templates/a.yaml", 5)]
     assert SECRET not in result.stdout
+
+
+def test_a_chart_that_nothing_pins_is_rendered_with_its_own_values(tmp_path):
+    template = widget(spec="{{- toYaml .Values.spec | nindent 2 }}", api_version=NEW)
+    own = chart_files("app", "1.0.0", {"templates/a.yaml": template, "values.yaml": {"spec": {"zone": "a"}}})
+    change = PullRequest(tmp_path, {"cluster/crd.yaml": CRDS["1.0.0"]} | below("app", own))
+
+    result = change.write({"cluster/crd.yaml": CRDS["2.0.0"]}).check()
+
+    assert told(result) == [("ManifestWouldNotApply", "app/templates/a.yaml", 5)]
+
+
+@pytest.mark.parametrize("pin", [flux_artifact, argo, umbrella, inflating])
+def test_without_render_any_sort_of_changed_pin_is_unproven(tmp_path, charts, pin):
+    change = PullRequest(tmp_path, pin(charts, "1.0.0") | {"own/crd.yaml": CRDS["1.0.0"]})
+
+    change.write(pin(charts, "2.0.0"))
+    result = change.restow("check", "-f", "cluster", "-f", "own", "--base", "main", "-o", "json")
+
+    assert [reason for reason, *_ in told(result)] == ["Unproven"]
 
 
 def test_without_render_a_changed_pin_is_named_and_nothing_is_fetched(tmp_path, charts):

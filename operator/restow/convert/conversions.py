@@ -67,10 +67,11 @@ class _ByRules(Conversion):
     async def carry(self, obj: Json, source: str, target: str) -> Carried:
         result = self._applied(obj, target)
         carried = Carried(self._tidied(obj, result.obj, target), result.moves, result.lost)
-        carried.dropped = [path for change in result.changes if not change.targets for path in change.sources]
-        carried.constants = [
-            path for change in result.changes if not change.sources for path in change.targets
-        ]
+        for change in result.changes:
+            if not change.targets:
+                carried.dropped += change.sources
+            elif not change.sources:
+                carried.constants += change.targets
         with contextlib.suppress(Refused):
             back = self._applied(result.obj, source).obj
             carried.lost = [path for top in result.lost for path in _not_back(top, obj, back)]

@@ -123,11 +123,8 @@ class Folders:
                     patterns.update(file.source.file_patterns(os.path.dirname(path)))
         for path in self.everything:
             is_read = any(pattern.fullmatch(path) for pattern in patterns)
-            if (
-                is_read
-                and self._names_a_group(self.text_of(path))
-                and (file := self.file(path, may_be_given=True))
-            ):
+            is_ours = is_read and self._names_a_group(self.text_of(path))
+            if is_ours and (file := self.file(path, may_be_given=True)):
                 file.is_terraform = True
 
 

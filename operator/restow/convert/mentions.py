@@ -150,14 +150,9 @@ class Stray:
 
     def notice(self) -> Notice:
         api_version = self.crd.api_version(self.version)
-        if not self.in_template:
-            reason, fact = Reason.FILE_NOT_CHECKED, Fact("convert.stray-in-text", api_version=api_version)
-        elif self.file.is_terraform:
+        if self.in_template and self.file.is_terraform:
             fault = Fact("convert.stray-in-terraform", api_version=api_version)
-            reason, fact = Reason.MANIFEST_UNEDITABLE, Fact("convert.terraform", fault=fault)
-        else:
-            reason, fact = (
-                Reason.TEMPLATE_UNPROVEN,
-                Fact("convert.stray-in-template", api_version=api_version),
-            )
-        return notice_at(self.place, reason, fact)
+            return notice_at(self.place, Reason.MANIFEST_UNEDITABLE, Fact("convert.terraform", fault=fault))
+        kind = "convert.stray-in-template" if self.in_template else "convert.stray-in-text"
+        reason = Reason.TEMPLATE_UNPROVEN if self.in_template else Reason.FILE_NOT_CHECKED
+        return notice_at(self.place, reason, Fact(kind, api_version=api_version))

@@ -87,6 +87,7 @@ class Mover:
             mention.warnings.append(Notice(Reason.MANIFEST_AHEAD, fact))
 
     async def _move(self, mention: Mention) -> None:
+        """Converts a manifest or a patch, and refuses it if it would lose a value or be invalid."""
         obj, crd, target, is_template = mention.known, mention.crd, mention.target, mention.file.is_template
         carried = await self.carry(obj, mention)
         if mention.role is Role.PATCH:
@@ -109,15 +110,13 @@ class Mover:
                 mention.refuse(Reason.TEMPLATE_UNPROVEN, fact, doubts[0])
         elif not same(carried.obj, obj):
             mention.after, mention.moves = carried.obj, carried.moves
+        is_moved = mention.role is Role.MANIFEST and mention.is_outdated
+        defaults = await self._other_defaults(mention, carried.obj) if is_moved else []
         for reason, kind, paths in (
             (Reason.ALLOWED_LOSS, "convert.removed", carried.lost),
             (Reason.ALLOWED_LOSS, "convert.dropped", carried.dropped),
             (Reason.VALUE_REWRITTEN, "convert.rewritten", carried.rewritten),
-            (
-                Reason.DEFAULT_CHANGED,
-                "convert.other-default",
-                await self._other_defaults(mention, carried.obj),
-            ),
+            (Reason.DEFAULT_CHANGED, "convert.other-default", defaults),
         ):
             for path in map(generalise, paths):
                 fact = Fact(kind, path=path, version=mention.version, target=target)
@@ -125,12 +124,10 @@ class Mover:
 
     def _doubts(self, template: Mention, carried: Carried, unknown: list[Path]) -> list[Path]:
         """Returns the paths at which a template may need more than a new apiVersion."""
-        crd = template.crd
+        crd, new = template.crd, template.crd.schema(template.target)
         if self.only_relabels(crd):
             old = crd.schema(template.version) if template.version in crd.versions else None
-            return [
-                hole for hole in unknown if not fits_whatever_fills(hole, old, crd.schema(template.target))
-            ]
+            return [hole for hole in unknown if not fits_whatever_fills(hole, old, new)]
         doubts = [hole for hole in unknown if hole[:1] != ("metadata",)] + list(carried.moves)
         is_alike = same(carried.obj, template.known | {"apiVersion": crd.api_version(template.target)})
         return doubts if is_alike else [*doubts, ()]
@@ -138,11 +135,7 @@ class Mover:
     async def _other_defaults(self, mention: Mention, converted: Json) -> list[Path]:
         """Returns the fields that a manifest leaves unset, and that the new version fills in otherwise."""
         crd, obj = mention.crd, mention.known
-        if (
-            mention.role is not Role.MANIFEST
-            or not mention.is_outdated
-            or mention.version not in crd.versions
-        ):
+        if mention.version not in crd.versions:
             return []
         old, new = crd.schema(mention.version), crd.schema(mention.target)
         if not (old.has_defaults or new.has_defaults):

@@ -59,6 +59,11 @@ def _unreadable(path: str, error: Exception) -> BadFile:
     return BadFile(Place(label(path), 1), fact, whole=True)
 
 
+def _is_special(entry: os.DirEntry[str]) -> bool:
+    is_file = entry.is_file(follow_symlinks=False) or os.path.isfile(entry)  # the first needs no system call
+    return not (is_file or os.path.isdir(entry)) and os.path.exists(entry)
+
+
 def _is_input(name: str, is_folder: bool) -> bool:
     # A dot hides .git, and the second copy inside a mounted ConfigMap.
     return not name.startswith(".") and (is_folder or is_yaml(name))
@@ -90,11 +95,8 @@ class Disk:
         A dangling link is among them, so that it gets named. A pipe is not, as reading it would hang.
         """
         try:
-            return {
-                entry.name: entry.is_dir(follow_symlinks=False)
-                for entry in os.scandir(os.path.join(self.root, folder))
-                if os.path.isfile(entry) or os.path.isdir(entry) or not os.path.exists(entry)
-            }
+            entries = os.scandir(os.path.join(self.root, folder))
+            return {one.name: one.is_dir(follow_symlinks=False) for one in entries if not _is_special(one)}
         except OSError as error:
             raise _unreadable(folder, error) from None
 

@@ -49,11 +49,8 @@ def _pinned(holder: Object, at: Path, catalog: Catalog) -> tuple[Remote | Local,
     wanted, revision = mapping(holder.value, *at), catalog.revision
     if holder.kind == "OCIRepository":
         return _artifact(wanted), [], holder.place((*at, "ref", next(iter(mapping(wanted, "ref")), "")))
-    reference, name, place = (
-        mapping(wanted, "sourceRef"),
-        text(wanted, "chart"),
-        holder.place((*at, "version")),
-    )
+    reference, name = mapping(wanted, "sourceRef"), text(wanted, "chart")
+    place = holder.place((*at, "version"))
     source, files = _referred(reference, holder, catalog), list(map(str, items(wanted, "valuesFiles")))
     if source.kind == "HelmRepository":
         url, insecure = text(source.spec, "url"), source.spec.get("insecure") is True

@@ -184,10 +184,9 @@ class Survey:
 
     def _look_into(self, part: Part, way: Way, originals: Sequence[Object] = ()) -> None:
         """Renders a part now, for the pins and the sources that it may hold."""
+        remembered = next((output for known, output in self._memory if known == part), None)
         try:
-            rendered = (
-                next((output for known, output in self._memory if known == part), None) or part.render()
-            )
+            rendered = remembered or part.render()
         except Unfollowed as error:
             self._found.append((way, Part(part.name, part.place, (part.name, part.inputs), error.fact)))
             return

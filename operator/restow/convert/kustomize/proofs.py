@@ -71,13 +71,9 @@ class Proofs:
             return True
         for keys in touched(patch.value):
             old, new = (schemas_along(schema, keys) for schema in schemas)
-            if (
-                not keys
-                or len(old) != len(keys)
-                or [each.type for each in old] != [each.type for each in new]
-            ):
+            if not keys or len(old) != len(keys):
                 return True
-            if needs_comparison(old[-1], new[-1]):
+            if [one.type for one in old] != [one.type for one in new] or needs_comparison(old[-1], new[-1]):
                 return True
         return False
 

@@ -22,6 +22,7 @@ from restow.convert.kustomize.uses import (
 from restow.convert.spots import File, Spot
 from restow.files.disk import KUSTOMIZATIONS, Disk, is_yaml
 from restow.files.reading import objects_in
+from restow.model.paths import Path
 from restow.model.values import children
 
 _PATCH_LISTS = ("patchesStrategicMerge", "patches", "patchesJson6902")  # in the order in which they run
@@ -126,11 +127,10 @@ class Reader:
             return None
         self._finder.search(file)
         self._find_deployers(file)
-        return [
-            Spot(file, at)
-            for index, value in enumerate(file.source.values)
-            for at in (dict(objects_in(value, (index,))) if isinstance(value, dict) else [(index,)])
-        ]
+        found: list[Path] = []
+        for index, value in enumerate(file.source.values):  # a list is one JSON patch, and a List has several
+            found += [at for at, _ in objects_in(value, (index,))] if isinstance(value, dict) else [(index,)]
+        return [Spot(file, at) for at in found]
 
     def _patch(self, build: Build, entry: Spot) -> Iterator[Use]:
         bodies = (entry / key for key in ("patch", "path", "jsonOp"))

@@ -28,9 +28,8 @@ class Ties:
     def tie_patches(self, use: Use) -> None:
         """Ties a selector that must change to the patches that it applies."""
         if use.spot in self.mentions:
-            self._groups[use] = [
-                self.mentions[spot] for spot in (use.spot, *use.patches) if spot in self.mentions
-            ]
+            spots = (use.spot, *use.patches)
+            self._groups[use] = [self.mentions[spot] for spot in spots if spot in self.mentions]
 
     def join(self, spot: Spot, role: Role, resources: Members, crd: Crd | None = None) -> Mention:
         """Returns the mention at a spot, new if need be, and tied to some resources."""
