@@ -173,7 +173,7 @@ def commented(obj):
 def test_manifests_of_real_crds_become_what_the_webhook_gives_and_keep_their_comments(tmp_path, name):
     conversion = real(name)
     hub, (spoke,) = conversion.rules.hub, conversion.rules.versions
-    objects = Generator(conversion.crd, spoke, 0).objects(6)
+    objects = Generator(conversion.crd, spoke, 0).objects(12)
     git = Checkout(tmp_path, {f"{number}.yaml": commented(obj) for number, obj in enumerate(objects)})
     before = {file: parse_documents(text.encode(), file)[0].value for file, text in git.before.items()}
     served = {
