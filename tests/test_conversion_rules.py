@@ -91,6 +91,25 @@ def test_a_bad_file_is_refused(rest, fault):
         )
 
 
+LOOKUP = {"from": "spec.a", "in": "spec.all", "key": "name", "to": "spec.b"}
+
+
+@pytest.mark.parametrize(
+    ("rules", "fault"),
+    [
+        ([RENAME] * 501, "more than 500 rules"),
+        ([{"lookup": LOOKUP | {"rules": [{"drop": {"from": "a"}}] * 500}}], "more than 500 rules"),
+        ([{"lookup": LOOKUP | {"rules": [{"lookup": LOOKUP}]}}], r"rule 1\.1 .* cannot hold another lookup"),
+        ([{"lookup": LOOKUP | {"rules": {}}}], "rules must be a list of rules"),
+        ([{"drop": {"from": "spec" + ".a" * 32}}], "at most 32 steps"),
+        ([{"multiply": {"from": "spec.a", "by": True}}], "by must be a number above 0"),
+    ],
+)
+def test_rules_that_could_fit_no_crd_are_refused_as_they_are_read(rules, fault):
+    with raises(BadInput, match=fault):
+        rules_of(v1alpha1=rules)
+
+
 def test_rules_for_a_version_that_has_been_removed_do_no_harm():
     conversion = Conversion.checked(
         crd_of(v1beta1=OLD, v1=NEW), rules_of(v1alpha1=[RENAME], v1beta1=[RENAME])

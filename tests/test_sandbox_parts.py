@@ -1,8 +1,11 @@
 """The local control plane's own logic, with scripts in place of Kubernetes' programs."""
 
+import base64
+import json
 import os
 import sys
 import tempfile
+import urllib.error
 from datetime import UTC, datetime
 
 import pytest
@@ -12,6 +15,7 @@ from restow.model.facts import BadInput
 from restow.sandbox.authority import Authority
 from restow.sandbox.binaries import SandboxError, control_plane_binaries
 from restow.sandbox.controlplane import Sandboxes
+from restow.sandbox.etcd import Etcd, prefix_of
 from tests.support.words import raises
 
 # Answers every call with a revision, after it has noted its process id.
@@ -68,3 +72,33 @@ def test_an_issued_certificate_names_its_user_and_loopback_and_is_signed_by_the_
     hosts = issued.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
     assert [str(host.value) for host in hosts] == ["localhost", "127.0.0.1"]
     assert (issued.not_valid_after_utc - datetime.now(UTC)).days == 1
+
+
+class Gateway(Etcd):
+    """etcd's JSON gateway in memory. It has etcd's limit on a transaction, and passes on 70 keys at most."""
+
+    def __init__(self):
+        self.keys = {}
+
+    def call(self, method, request):
+        if method == "kv/txn":
+            assert len(request["success"]) <= 128
+            puts = [operation["request_put"] for operation in request["success"]]
+            self.keys |= {base64.b64decode(put["key"]): put for put in puts}
+            return {}
+        first, end = base64.b64decode(request["key"]), base64.b64decode(request["range_end"])
+        found = [put for key, put in sorted(self.keys.items()) if first <= key < end]
+        if len(page := found[: request["limit"]]) > 70:
+            raise urllib.error.HTTPError("", 429, "too large", {}, None)
+        return {"kvs": page, "more": len(found) > len(page)}
+
+
+def test_every_object_is_counted_once_however_small_the_pages_must_be():
+    etcd = Gateway()
+    for crd, count in (("widgets.example.com", 300), ("widgetsets.example.com", 5)):
+        values = (
+            json.dumps({"apiVersion": f"example.com/v{number % 3}"}).encode() for number in range(count)
+        )
+        etcd.put((f"{prefix_of(crd)}default/{number}", value) for number, value in enumerate(values))
+
+    assert etcd.versions("widgets.example.com") == {"v0": 100, "v1": 100, "v2": 100}

@@ -1,4 +1,4 @@
-"""What can be wrong with conversion rules, and why they leave an object alone."""
+"""Words what can be wrong with conversion rules, and why they leave an object alone."""
 
 from restow.model.paths import Path, format_path
 from restow.model.schema.tree import Schema
