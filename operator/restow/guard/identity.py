@@ -6,7 +6,6 @@ cluster does not allow. So the token is the end of the webhook's address, which 
 
 import base64
 import contextlib
-import ipaddress
 import secrets
 import ssl
 import tempfile
@@ -14,9 +13,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
+from restow.model.certificates import certify, host_name
 from restow.model.guard import NAME
 from restow.model.values import Json
 
@@ -44,7 +42,7 @@ class Identity:
         """Says whether it names the host, and has half of its life before it."""
         extensions = x509.load_pem_x509_certificate(self.certificate).extensions
         named = any(
-            isinstance(item.value, x509.SubjectAlternativeName) and _name(host) in item.value
+            isinstance(item.value, x509.SubjectAlternativeName) and host_name(host) in item.value
             for item in extensions
         )
         return named and self.expires - now > _LIFE.total_seconds() / 2
@@ -67,21 +65,6 @@ def identity_in(secret: Json | None) -> Identity | None:
 
 
 def new_identity(host: str, now: float, token: bytes | None = None) -> Identity:
-    key, moment = ec.generate_private_key(ec.SECP256R1()), datetime.fromtimestamp(now, UTC)
-    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, f"{NAME} {secrets.token_hex(4)}")])
-    certificate = (
-        x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number())
-        .not_valid_before(moment - _CLOCKS_DIFFER)
-        .not_valid_after(moment + _LIFE)
-        .add_extension(x509.SubjectAlternativeName([_name(host)]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    return Identity(certificate.public_bytes(pem), private, token or secrets.token_hex(16).encode())
-
-
-def _name(host: str) -> x509.GeneralName:
-    with contextlib.suppress(ValueError):
-        return x509.IPAddress(ipaddress.ip_address(host))
-    return x509.DNSName(host)
+    moment, subject = datetime.fromtimestamp(now, UTC), f"CN={NAME} {secrets.token_hex(4)}"
+    certificate, key = certify(subject, [host], moment - _CLOCKS_DIFFER, moment + _LIFE).pem()
+    return Identity(certificate, key, token or secrets.token_hex(16).encode())
