@@ -284,6 +284,18 @@ def test_crds_that_only_the_clusters_values_could_switch_on_are_unproven(tmp_pat
     assert told(change.check()) == [("Unproven", "cluster/shop.yaml", 9)]
 
 
+def test_a_subcharts_template_of_the_same_name_hides_no_crd_that_is_switched_off(tmp_path, charts):
+    other = crd(v1=WIDE)
+    other["metadata"]["name"], other["spec"]["group"] = "widgets.example.org", "example.org"
+    part = below("charts/part", chart_files("part", "1.0.0", {"templates/crd.yaml": other}))
+    for version in ("1.0.0", "2.0.0"):
+        charts.publish("shop", f"1{version}", templates(version) | part)
+    hidden = {"values": {}, "valuesFrom": [{"kind": "Secret", "name": "tuning"}]}
+    change = PullRequest(tmp_path, flux(charts, "11.0.0", **hidden)).write(flux(charts, "12.0.0", **hidden))
+
+    assert told(change.check()) == [("Unproven", "cluster/shop.yaml", 9)]
+
+
 def test_a_pin_that_cannot_be_followed_fails_only_the_change_that_touches_it(tmp_path, charts):
     def other_repository(tag):
         source = {"repoURL": f"{charts.url}/vendor/shop", "path": "apps", "targetRevision": tag}
@@ -296,6 +308,42 @@ def test_a_pin_that_cannot_be_followed_fails_only_the_change_that_touches_it(tmp
     result = change.write(flux(charts, "9.9.9") | other_repository("v2.0.0")).check()
 
     assert told(result) == [("Unproven", "cluster/other.yaml", 9), ("Unproven", "cluster/shop.yaml", 9)]
+
+
+def argo_elsewhere(charts, values):
+    source = {"repoURL": f"{charts.url}/vendor/shop", "path": "chart", "targetRevision": "v1.0.0"}
+    own = {"repoURL": f"{charts.url}/team/git", "ref": "own"}
+    pin = application(source | {"helm": {"valueFiles": ["$own/on.yaml", "$own/absent.yaml"]}}, own)
+    return {"cluster/shop.yaml": pin, "on.yaml": values}
+
+
+def flux_elsewhere(charts, values, installer):
+    source = flux_source(f"{charts.url}/vendor/shop", "GitRepository", ref={"tag": "v1.0.0"})
+    settings = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}}
+    settings["data"] = {"values.yaml": as_text(values)}
+    return {"cluster/shop.yaml": installer, "cluster/source.yaml": source, "cluster/values.yaml": settings}
+
+
+def flux_chart_elsewhere(charts, values):
+    release = helm_release("*", chart="./chart", valuesFrom=[{"kind": "ConfigMap", "name": "a"}])
+    release["spec"]["chart"]["spec"]["sourceRef"]["kind"] = "GitRepository"
+    return flux_elsewhere(charts, values, release)
+
+
+def flux_folder_elsewhere(charts, values):
+    variables = {"substituteFrom": [{"kind": "ConfigMap", "name": "a"}]}
+    source = {"kind": "GitRepository", "name": "vendor"}
+    return flux_elsewhere(charts, values, flux_kustomization("./crds", sourceRef=source, postBuild=variables))
+
+
+@pytest.mark.parametrize("pin", [argo_elsewhere, flux_chart_elsewhere, flux_folder_elsewhere])
+def test_new_values_for_a_pin_that_cannot_be_followed_are_unproven(tmp_path, charts, pin):
+    change = PullRequest(tmp_path, pin(charts, ON) | ZONED)
+    assert change.check().code == 0
+
+    result = change.write(pin(charts, {"crds": False})).check()
+
+    assert [item[:2] for item in told(result)] == [("Unproven", "cluster/shop.yaml")]
 
 
 def test_a_bump_beside_a_variable_that_only_the_cluster_knows_is_unproven(tmp_path, charts):

@@ -1,9 +1,10 @@
 """What the sources of an Argo CD Application install."""
 
+import contextlib
 import re
 from collections.abc import Iterator
 
-from restow.model.facts import Fact
+from restow.model.facts import BadInput, Fact
 from restow.model.paths import Path
 from restow.model.values import Json, dig
 from restow.render.charts import Chart, Local, Remote, local_chart, setting, values_file, values_in
@@ -46,6 +47,18 @@ def installed_by(application: Object, source: Json, revision: Revision) -> Chart
             return Folder(folder, overlay, recursive=dig(source, "directory", "recurse") is True)
         origin = local_chart(revision, folder)
     return _chart(application, origin, mapping(source, "helm"), revision)
+
+
+def values_for(source: Json, revision: Revision) -> list[bytes]:
+    """Returns this repository's files that a source names as `$ref/path`, as they are written."""
+    found = []
+    for path in map(str, items(source, "helm", "valueFiles")):
+        with contextlib.suppress(Unfollowed, BadInput):
+            if path.startswith("$") and revision.is_file(
+                file := revision.resolve("", path.partition("/")[2])
+            ):
+                found.append(revision.read(file))
+    return found
 
 
 def _chart(application: Object, origin: Remote | Local, helm: Json, revision: Revision) -> Chart:

@@ -100,6 +100,12 @@ def folder_of(kustomization: Object, catalog: Catalog) -> Folder:
     return Folder(path, overlay, known)
 
 
+def values_for(installer: Object, catalog: Catalog) -> list[dict[str, str]]:
+    """Returns the data of the ConfigMaps and Secrets that a HelmRelease or a Kustomization reads."""
+    references = items(installer.spec, "valuesFrom") + items(installer.spec, "postBuild", "substituteFrom")
+    return [_data(reference, installer, catalog) for reference in references]
+
+
 def _label(reference: Any) -> str:
     return f"{text(reference, 'kind')} {text(reference, 'name')}"
 

@@ -5,6 +5,7 @@ import os
 import pathlib
 import re
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from restow.files.helm_output import by_source, in_crds_folder
@@ -18,7 +19,7 @@ from restow.render.revisions import Revision
 _KUBERNETES = "1.34.0"  # some builds of helm would assume 1.20, which charts refuse
 _NAME = re.compile(r"\w[\w./-]*")
 _LOOPBACK = re.compile(r"oci://(?:localhost|127\.0\.0\.1|\[::1\])(?::\d+)?(?:/.*)?")
-_DEFINES_CRD = re.compile(rb"^kind: *[\"']?CustomResourceDefinition", re.M)
+_DEFINES_CRD = re.compile(r"^kind: *[\"']?CustomResourceDefinition", re.M)
 
 
 def template(chart: Chart, api_versions: Sequence[str] = ()) -> tuple[bytes, list[Fact]]:
@@ -61,13 +62,17 @@ def _fetch(origin: Remote | Local, folder: str, scratch: str) -> Iterator[Fact]:
 
 def _left_open(chart: Chart, folder: pathlib.Path, data: bytes) -> Iterator[Fact]:
     """Yields what the installer may do otherwise. Raises Unfollowed if unknown values may switch a CRD on."""
-    sources = [name for name, _ in by_source(data.decode(errors="replace"))]
-    if not chart.upgrades_crds and any(map(in_crds_folder, sources)):
+    printed = by_source(data.decode(errors="replace"))
+    if not chart.upgrades_crds and any(in_crds_folder(name) for name, _ in printed):
         yield Fact("render.crds-stay")
     if chart.unknown:
-        printed = set(map(os.path.basename, sources))
-        silent = (file for file in folder.rglob("*.y*ml") if file.name not in printed and file.is_file())
-        if any("templates" in file.parts and _DEFINES_CRD.search(file.read_bytes()) for file in silent):
+        # Files are counted by name, as an alias changes the path under which a subchart's are printed.
+        switched_on = {
+            name for name, body in printed if _DEFINES_CRD.search(body) and not in_crds_folder(name)
+        }
+        templates = (file for file in folder.rglob("templates/**/*.y*ml") if file.is_file())
+        defining = {file for file in templates if _DEFINES_CRD.search(file.read_text(errors="replace"))}
+        if Counter(file.name for file in defining) - Counter(map(os.path.basename, switched_on)):
             raise Unfollowed(Fact("render.values-decide", names=chart.unknown))
         yield Fact("render.values-unknown", names=chart.unknown)
 

@@ -129,17 +129,19 @@ class Survey:
                 self._installers.append(obj)
 
     def _follow(self, obj: Object) -> None:
-        """Takes in what an installer's object installs."""
+        """Takes in what an installer's object installs. Where that fails, new values are a change too."""
         name, way = f"{obj.kind} {obj.name}", Way(obj.way.start)
+        inputs: object = obj.spec, flux.values_for(obj, self._catalog)
         if obj.kind == "HelmRelease":
-            with self._noting(name, obj.place(("spec", "chart", "spec", "version")), obj.spec, way):
+            with self._noting(name, obj.place(("spec", "chart", "spec", "version")), inputs, way):
                 self._install(*flux.chart_of(obj, self._catalog), way)
         elif obj.kind == "Kustomization":
-            with self._noting(name, place := obj.place(("spec", "path")), obj.spec, way):
+            with self._noting(name, place := obj.place(("spec", "path")), inputs, way):
                 self._install(flux.folder_of(obj, self._catalog), place, way)
         elif obj.kind == "Application":
             for at, source in argo_cd.sources_of(obj.value):
-                with self._noting(name, place := obj.place((*at, "targetRevision")), obj.spec, way):
+                inputs = obj.spec, argo_cd.values_for(source, self.revision)
+                with self._noting(name, place := obj.place((*at, "targetRevision")), inputs, way):
                     self._install(argo_cd.installed_by(obj, source, self.revision), place, way)
         else:
             part = Part(name, obj.place(("spec", "template")), (name, obj.spec), Fact("render.generated"))
