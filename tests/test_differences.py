@@ -304,6 +304,19 @@ def test_files_that_were_never_applied_are_told_from_those_that_were():
     assert CrdChange(in_cluster, Crd(STRICT)).changes
 
 
+def test_a_forbidden_keyword_is_found_in_a_crd_that_is_new(tmp_path):
+    earlier = crd(v1=PLAIN)
+    earlier["metadata"]["name"], earlier["spec"]["group"] = "widgets.example.org", "example.org"
+    new = crd(v1=with_spec(tags={"type": "array", "items": STRING, "uniqueItems": True}))
+
+    added = against(tmp_path, earlier, new).json["crds"][0]
+
+    assert (added["change"], added["verdict"]) == ("added", "blocked")
+    assert [(item["reason"], item["paths"]) for item in added["problems"]] == [
+        ("ReleaseRefused", ["spec.tags"])
+    ]
+
+
 def test_the_manuals_table_names_every_keyword():
     named = set(re.findall(r"`([$\w-]+)`", page("docs/tasks/check-a-release.md")))
     assert KEYWORDS - named == set()

@@ -8,7 +8,8 @@ from restow.check.checked_crd import CheckedCrd, paired
 from restow.check.crd_change import CrdChange
 from restow.check.deletions import chart_of, departure, marked_to_keep
 from restow.check.differences.definitions import uneven_subresources
-from restow.check.differences.notices import place_in
+from restow.check.differences.notices import notices_of, place_in
+from restow.check.differences.schemas import refused_keywords
 from restow.check.differences.versions import still_converted
 from restow.check.manifests import check_manifests
 from restow.check.request import Request
@@ -38,6 +39,8 @@ async def compare_releases(
             checked.problems += name_clashes(release, present, request.files.crds)
             if checked.upgrade:
                 _compare(checked, checked.upgrade, request)
+            else:
+                checked.problems += notices_of(list(refused_keywords(release)), release, live=False)
             if sandbox and checked.change != "unchanged" and not checked.refusals:
                 checked.add(*(await rehearse_in_sandbox(sandbox, release, present)).notices)
             results.append(checked)

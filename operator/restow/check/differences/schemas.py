@@ -54,6 +54,13 @@ def schema_changes(upgrade: CrdChange) -> Iterator[Change]:
             yield from (change for change in erasures(upgrade, version) if change.path not in named)
 
 
+def refused_keywords(crd: Crd) -> Iterator[Change]:
+    """Finds the keywords that a CRD may not use, where there is no earlier one to compare it with."""
+    for version in crd.versions:
+        found = changes(_NO_FIELDS, crd.schema(version))
+        yield from (replace(item, version=version) for item in found if item.reason == Reason.RELEASE_REFUSED)
+
+
 def _within(upgrade: CrdChange, version: str) -> list[Change]:
     def written(crd: Crd) -> tuple[object, bool]:
         return crd.versions[version].get("schema"), bool(crd.spec.get("preserveUnknownFields"))
