@@ -290,6 +290,20 @@ def test_a_client_that_never_stops_writing_the_old_shape_is_named_and_loses_noth
     assert world.kind.specs()["a"]["replicas"] == 7
 
 
+@pytest.mark.parametrize("key", ["legacy", "size"], ids=["no field", "a field that takes no null"])
+def test_a_stored_null_that_has_no_place_is_a_loss_as_it_is_without_rules(world, key):
+    nullable = {"nullable": True}
+    old = with_spec(size=INTEGER | nullable, wait=INTEGER, host=STRING, legacy=STRING | nullable)
+    specs = {"a": SPECS["a"] | {key: None}}
+    kind = world.start({"v1alpha1": old, "v1": NEW}, specs)
+
+    (left,) = entry(world.migrate("v1"))["blockedObjects"]
+
+    assert (left["reason"], left["paths"], kind.specs()) == (Reason.DATA_LOSS, [f"spec.{key}"], specs)
+    assert world.migrate("v1", allow=f"spec.{key}").ok
+    assert None not in kind.specs()["a"].values()
+
+
 def test_a_check_counts_each_rule_and_names_what_is_left_and_who_writes_back(world):
     specs = SPECS | {"big": {"size": 10}, "manual": {"legacy": "manual"}, "lossy": {"legacy": "x"}}
     kind = world.start({"v1alpha1": OLD}, specs)

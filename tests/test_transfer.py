@@ -15,6 +15,7 @@ from restow.report.wording import words
 from restow.rules.accounting import Refusal
 from restow.rules.checking import check_rules
 from restow.rules.conversion import Conversion, Transfer
+from restow.rules.places import value_at
 from tests.conversions import BOOLEAN, NUMBER, crd_of, listed, random_conversion, read, rules_of, widget
 from tests.support.schemas import INTEGER, OPEN, STRING, fields
 
@@ -275,15 +276,17 @@ def leaves(value, path=()):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_every_value_stays_or_is_accounted_for(seed):
+    live = seed % 2 == 1  # where a null is a value too
     conversion = random_conversion(Random(seed))
     transfer = Transfer(fitting(conversion), conversion.crd)
     for source, target in (("v1alpha1", "v1"), ("v1", "v1alpha1")):
         for obj in Generator(conversion.crd, source, seed).objects(15):
-            result = transfer.apply(obj, target)
+            result = transfer.apply(obj, target, live=live)
             back = conversion.convert(result.obj, obj["apiVersion"], [])
             for leaf in leaves(obj.get("spec", {}), ("spec",)):
                 value, now = dig(obj, *leaf), shifted(leaf, result.lost)
-                there = value is None or any(same(value, dig(each, *now)) for each in (result.obj, back))
+                there = any(same(value, value_at(each, now)) for each in (result.obj, back))
+                there |= value is None and not live
                 assert there or any(covers(path, leaf) for path in result.moves), (leaf, obj, result)
 
 

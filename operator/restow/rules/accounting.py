@@ -52,18 +52,25 @@ def refusal_in(log: Sequence[Change]) -> Refusal | None:
 
 
 def account(
-    obj: Json, converted: Json, log: list[Change], way_back: Callable[[], Json]
+    obj: Json, converted: Json, log: list[Change], way_back: Callable[[], Json], *, live: bool
 ) -> tuple[list[Change], list[Path]]:
     """Returns the changes that took effect on one leg, and the paths of the values that were lost."""
+
+    def is_value(path: Path) -> bool:
+        """A null that an API server has stored is a value. In a manifest it only stands for none."""
+        return live or value_at(obj, path) is not None
+
     changes = _in_force([change for change in log if not change.rule.is_one_way])
     drops = {change.sources[0]: change.rule for change in log if change.rule.action == "drop"}
     drops = {path: rule for path, rule in drops.items() if value_at(obj, path) is not ABSENT}
     taken = {path for change in changes if not change.lossy for path in change.sources}
     # What a rule could not convert is lost, even if another would drop it: a default might take its place.
     failed = [path for change in changes if change.lossy for path in change.sources if path not in taken]
-    missed = [path for path in failed if value_at(obj, path) is not None]
+    missed = list(filter(is_value, failed))
     changes = [change for change in changes if change.targets and not _is_trivial(change, obj, converted)]
     for top, path in _left_out(obj, converted, changes, {*taken, *failed}, drops):
+        if not is_value(path):
+            continue
         if dropped := next((above for above in _between(top, path) if above in drops), None):
             changes.append(Change(drops[dropped], (path,), ()))
         else:
@@ -107,10 +114,10 @@ def _left_out(
         pending = _gone(value_at(obj, top), value_at(converted, target), top)[::-1]
         while pending:
             path = pending.pop()
-            value = value_at(obj, path)
-            if value is None or not read.isdisjoint(_between(top, path)):
+            if not read.isdisjoint(_between(top, path)):
                 continue
-            if path in above:  # rules name a part of it, so each part has its own fate
+            value = value_at(obj, path)
+            if path in above and value is not None:  # rules name a part of it, so each part has its own fate
                 pending += reversed([(*path, step) for step, _ in children(value)])
             else:
                 yield top, path

@@ -98,8 +98,8 @@ class Transfer:
         spec = crds[0].spec | {"versions": list(versions.values())}
         self._conversion = Conversion.checked(Crd(crds[0].raw | {"spec": spec}), rules)
 
-    def apply(self, obj: Json, version: str) -> Transferred | Refusal:
-        """Converts an object from its own apiVersion to a version. It does not validate the result."""
+    def apply(self, obj: Json, version: str, *, live: bool = False) -> Transferred | Refusal:
+        """Converts a manifest, or a `live` object, to a version. It does not validate the result."""
         api_version, lifting = self._conversion.crd.api_version(version), self._conversion.lifting
         if obj["apiVersion"] == api_version:
             return Transferred(obj, [], [])
@@ -110,7 +110,7 @@ class Transfer:
         lifted, annotations = lifting.lift(obj)
         done = Transferred(lifted, [], [])
         for leg in legs:
-            step = leg.take_and_account(done.obj, annotations)
+            step = leg.take_and_account(done.obj, annotations, live=live)
             if isinstance(step, Refusal):
                 return step
             done = joined(done, step) if done.changes or done.lost else step
@@ -158,14 +158,17 @@ class _Leg:
             annotations[self._source_key] = annotation.encode(fields)
         return converted
 
-    def take_and_account(self, obj: Json, annotations: dict[str, str]) -> Transferred | Refusal:
+    def take_and_account(
+        self, obj: Json, annotations: dict[str, str], *, live: bool
+    ) -> Transferred | Refusal:
         unfits: list[Unfit] = []
         log: list[Change] = []
         marked = self._there.apply(obj, unfits, log)
         if refusal := refusal_in(log):
             return refusal
         converted = self._arrive(obj, marked, unfits, annotations, [])
-        return Transferred(converted, *account(obj, marked, log, lambda: self._back.apply(converted, [])))
+        changes, lost = account(obj, marked, log, lambda: self._back.apply(converted, []), live=live)
+        return Transferred(converted, changes, lost)
 
     def _arrive(
         self, obj: Json, marked: Json, unfits: list[Unfit], annotations: dict[str, str], damaged: list[str]

@@ -163,7 +163,7 @@ class Reshaper:
                 if new:
                     hidden.remove(path)
                     carried.append(path)
-        result = self._transfer.apply(hidden.value, self.target)
+        result = self._transfer.apply(hidden.value, self.target, live=True)
         if isinstance(result, Refusal):
             advice = result.fact.particulars.get("advice", "")
             cause = Cause.RULE_REFUSES if advice else Cause.NO_ITEM
