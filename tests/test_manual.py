@@ -25,6 +25,15 @@ def test_every_link_leads_somewhere(page):
         assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
 
 
+@pytest.mark.parametrize("name", ["CONTRIBUTING.md", "docs/design/architecture.md"])
+def test_every_module_that_is_named_exists(name):
+    modules = re.findall(r"`([\w/]+\.py)`", (ROOT / name).read_text())
+    missing = [
+        path for path in modules if not any((top / path).exists() for top in (ROOT, ROOT / "operator/restow"))
+    ]
+    assert (len(modules) > 5, missing) == (True, [])
+
+
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [

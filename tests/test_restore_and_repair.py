@@ -214,4 +214,5 @@ def test_a_restore_that_admission_would_spoil_says_how(cluster, tmp_path):
     (finding,) = restored(cluster, tmp_path).findings
 
     assert "cannot be written: mutating admission would change spec.size" in words(finding)
+    assert finding.paths == ("spec.size",)
     assert kind.specs() == {"a": {"size": 1}}

@@ -78,8 +78,6 @@ def command(
         )
     if "-" in against and "-" in (*files, *flags["manifests"], flags["waivers"]):
         raise click.UsageError("Only one flag can read standard input.")
-    if cluster.fleet and flags["backup"]:
-        raise click.UsageError("--backup saves one cluster's objects. Give one --context.")
     if offline and flags["rules"]:
         raise click.UsageError("--rules is tried on live objects. For manifests, use restow convert.")
     rule_files = flags["rules"]

@@ -37,8 +37,6 @@ def run_with_helm(cluster: Cluster, flags: dict[str, Any], order: Order | None =
     from restow.helm.upgrading import upgrade_with_helm
     from restow.report.helm import command_report, helm_upgrade_report
 
-    if cluster.fleet and flags["backup"]:
-        raise click.UsageError("--backup saves one cluster's objects. Give one --context.")
     if flags["manifests"]:
         raise click.UsageError("--manifests goes with -f. The chart's own objects are checked anyway.")
     flags.pop("rules", None)

@@ -8,6 +8,8 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
+import click
+
 from restow.cli.common import Cluster, Exit, exit_status, run_loop
 from restow.cli.invocation import invocation
 from restow.cli.printing import print_reports
@@ -36,6 +38,8 @@ def run(
     """Calls `work` once for each cluster. `flags` are those of `cli.options` that make up a Job."""
     if writes:
         cluster.require_one()
+    if cluster.fleet and flags.get("backup"):
+        raise click.UsageError("--backup saves one cluster's objects. Give one --context.")
     runs = [_Run(cluster, target, work, flags) for target in cluster.targets()]
     reports = [replace(report, strict=strict) for report in run_loop(_side_by_side(runs))]
     print_reports(reports, output, fleet=cluster.fleet)

@@ -54,8 +54,6 @@ def command(
     with_helm = names_helm(operands, filename=files, no_apply=no_apply, rules=flags["rules"])
     if not with_helm and (operands or not files):
         raise click.UsageError("Give the release's CRDs with -f, or your Helm command after --.")
-    if cluster.fleet and flags["backup"]:
-        raise click.UsageError("--backup saves one cluster's objects. Give one --context.")
     overrules = "ManagedElsewhere" in flags["skip_checks"]
     order = Order(applies=not no_apply, dry_run=dry_run, downgrade=downgrade, overrules_installer=overrules)
     if with_helm:

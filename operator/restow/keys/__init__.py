@@ -1,1 +1,1 @@
-"""Which encryption keys objects are stored under, told from the API servers' counters."""
+"""Tells which encryption keys objects are stored under. `survey` tells the story."""

@@ -1,1 +1,1 @@
-"""Decisions as pure functions over plain values: no I/O and no clock."""
+"""Holds what all packages share: pure functions over plain values, with no I/O and no clock."""

@@ -1,1 +1,1 @@
-"""Mend what still names a version that is old, unserved or gone."""
+"""Mends what still names a version that is old, unserved or gone. `repairing` tells the story."""

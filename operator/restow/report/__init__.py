@@ -1,1 +1,1 @@
-"""Every sentence and command that a person reads, as text, Markdown, JSON or SARIF."""
+"""Writes every sentence and command that a person reads, as text, Markdown, JSON or SARIF."""

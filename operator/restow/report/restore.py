@@ -89,7 +89,7 @@ def _notices(crd: Crd, held: Held) -> Iterator[Notice]:
         paths = sorted({path for _, obstacle in group for path in obstacle.paths})
         way, back = _way_back(crd, copies)
         kind, remedies = _advice(crd, group, back)
-        advice = Fact(kind, subject=listed(paths) or cause, storage=crd.storage, way=way)
+        advice = Fact(kind, subject=cause or listed(paths), storage=crd.storage, way=way)
         names = [object_name(copy.namespace, copy.name) for copy in copies]
         fact = Fact("restore.objects", count=len(group), names=names, advice=advice)
         yield Notice(reason, fact, tuple(paths), remedies=tuple(remedies))

@@ -1,1 +1,1 @@
-"""`restow restore` puts back the values that a backup saved."""
+"""Puts back the values and objects that a backup saved. `restoring` tells the story."""

@@ -33,8 +33,9 @@ class Obstacle(Exception):
     @classmethod
     def of(cls, *findings: Finding) -> Self:
         """Returns the obstacle for what the engine has found. The first finding gives the reason."""
-        paths = [finding.path for finding in findings if finding.path and finding.reason != Reason.REJECTED]
-        return cls(findings[0].reason, paths, cause=None if paths else findings[0].fact)
+        first, paths = findings[0], [finding.path for finding in findings if finding.path]
+        paths_explain_it = paths and first.reason != Reason.REJECTED
+        return cls(first.reason, paths, cause=None if paths_explain_it else first.fact)
 
 
 @dataclass(kw_only=True)

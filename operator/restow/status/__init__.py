@@ -1,1 +1,1 @@
-"""`restow status`: where each CRD stands. Writes nothing."""
+"""Says where each CRD stands, and writes nothing. `survey` tells the story."""
