@@ -129,6 +129,15 @@ def test_only_the_references_that_restow_took_are_handed_back():
     assert setters({"managedFields": entries}, [{"uid": "1"}]) == {"a", "b"}
 
 
+def test_a_child_that_is_a_crd_keeps_the_record_of_its_prune():
+    fields = {"f:status": {"f:storedVersions": {}}}
+    record = claim("restow") | {"subresource": "status", "fieldsV1": fields}
+
+    patch = handing_back(child(record, claim("restow", 1)), child(claim("a", 1), record))
+
+    assert patch["metadata"]["managedFields"] == [claim("a", 1), record]
+
+
 MANIFEST = """\
 ---
 # Source: grün ✓ 🙂, apiVersion: example.com/v1alpha1

@@ -17,7 +17,7 @@ from restow.migrate.before_write import Prepare, preparing
 from restow.model.facts import Fact, Notice
 from restow.model.findings import Finding, Tally, blocks
 from restow.model.outcome import Outcome, Progress, Stage
-from restow.model.ownership import MANAGER, entries_of, given_back, version_of
+from restow.model.ownership import MANAGER, entries_of, given_back, owns_fields, version_of
 from restow.model.reasons import Reason
 from restow.model.resources import Resource
 from restow.model.values import Json, dig
@@ -72,8 +72,11 @@ def _old_references(metadata: Json, repair: CrdRepair) -> list[Json]:
 
 def is_taken_over(metadata: Json) -> bool:
     """Says whether restow has changed a reference, and has not handed it back yet."""
-    ours = (entry for entry in metadata.get("managedFields") or () if entry.get("manager") == MANAGER)
-    return any(dig(entry, "fieldsV1", "f:metadata", "f:ownerReferences") for entry in ours)
+    return any(map(_took_a_reference, metadata.get("managedFields") or ()))
+
+
+def _took_a_reference(entry: Json) -> bool:
+    return entry.get("manager") == MANAGER and bool(dig(entry, "fieldsV1", "f:metadata", "f:ownerReferences"))
 
 
 def handing_back(child: Json, before_edit: Json) -> Json | None:
@@ -84,7 +87,9 @@ def handing_back(child: Json, before_edit: Json) -> Json | None:
     if not is_taken_over(child["metadata"]):
         return None
     heirs = [entry for entry in entries_of(before_edit) if entry.get("manager") != MANAGER]
-    entries = given_back(entries_of(child), heirs)
+    # A child that is a CRD has restow's prune on record in such an entry.
+    kept = [entry for entry in entries_of(child) if owns_fields([entry]) and not _took_a_reference(entry)]
+    entries = given_back(entries_of(child), heirs) + kept
     return {"metadata": {"managedFields": entries or [{}]}}  # the server ignores an empty list
 
 
