@@ -118,6 +118,15 @@ def test_a_file_as_people_save_it_reads_the_same(tmp_path):
     assert [item.saved for item in read_backup(tmp_path)[0]] == [clean.saved] * 2
 
 
+def test_a_saved_object_that_looks_like_a_list_is_one_copy(tmp_path):
+    head = {"apiVersion": "example.com/v1", "kind": "AllowList", "metadata": {"name": "office", "uid": "1"}}
+    save(tmp_path, "allowlists.example.com", head | {"items": [{"cidr": "x"}]}, head | {"items": [{}]})
+
+    (saved,), faults = read_backup(tmp_path)
+
+    assert (saved.name, saved.saved["items"], faults) == ("office", [{"cidr": "x"}], [])
+
+
 def test_a_damaged_file_is_named_and_the_rest_are_read(tmp_path):
     saved = yaml.safe_load(PLAIN_FILE.read_text())
     note = {"uid": "1", "dropped": [["spec", "cut", "off"]], "changed": []}

@@ -15,7 +15,7 @@ from restow.model.crd import Crd
 from restow.model.facts import BadInput, Fact
 from restow.model.ownership import ABSENT, written_at
 from restow.model.paths import Path
-from restow.model.values import Json, decode, encode
+from restow.model.values import Json, decode, dig, encode
 from restow.restore.merging import Loss, at
 
 # An earlier copy of the same object has a number, and a higher one is later.
@@ -98,8 +98,10 @@ def _copies_in(file: File) -> Iterator[Copy]:
     for document in documents:
         document.require_distinct_keys()
         try:
+            # A List has no name, though a saved object can look like one in every other way.
+            listed = () if dig(document.value, "metadata", "name") else objects_in(document.value, ())
             # A document that holds no object is refused like any other that is not a copy.
-            for obj in [obj for _, obj in objects_in(document.value, ())] or [document.value]:
+            for obj in [obj for _, obj in listed] or [document.value]:
                 yield _copy(obj, file)
         except (AttributeError, KeyError, TypeError, ValueError):
             raise BadInput(Fact("restore.not-a-copy", place=document.place)) from None
