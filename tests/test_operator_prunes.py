@@ -10,7 +10,7 @@ from restow.migrate import steps
 from restow.model.crd import Crd
 from restow.model.migration.given_up import given_up_condition
 from restow.model.paths import parse_path
-from tests.support.schemas import PLAIN, WITH_LEGACY
+from tests.support.schemas import PLAIN, STRING, WITH_LEGACY, with_spec
 from tests.support.simulated_operator import Operated, sizes
 
 
@@ -120,7 +120,7 @@ def test_what_a_command_was_allowed_to_lose_is_not_put_down_to_another_writer(cl
 @pytest.mark.parametrize(("target", "warnings"), [("v1", []), ("v1alpha1", ["LostToAnotherWriter"])])
 def test_a_commands_note_allows_the_operator_no_loss_and_explains_none_elsewhere(cluster, target, warnings):
     kind = cluster.flipped({"old": {"legacy": "x"}}, {"v1alpha1": WITH_LEGACY, "v1": PLAIN})
-    note = given_up_condition(target, [("spec", "legacy")], 0)
+    note = given_up_condition(steps.with_storage(Crd(kind.crd()), target), [("spec", "legacy")], 0)
     cluster.patch(f"{kind.crd_path}/status", {"status": {"conditions": [note]}})
     cluster.operate(100)
     assert (cluster.automatic(kind).state, kind.specs()) == (
@@ -130,3 +130,34 @@ def test_a_commands_note_allows_the_operator_no_loss_and_explains_none_elsewhere
     cluster.patch(kind.path("v1", "old"), {})
     cluster.operate(100)
     assert cluster.automatic(kind).warnings() == warnings
+
+
+def test_a_note_explains_no_loss_once_the_flag_has_been_away(cluster):
+    kind = cluster.flipped({"old": {"legacy": "x"}}, {"v1alpha1": WITH_LEGACY, "v1": PLAIN})
+    note = given_up_condition(Crd(kind.crd()), [("spec", "legacy")], 0)
+    cluster.patch(f"{kind.crd_path}/status", {"status": {"conditions": [note]}})
+    kind.flip("v1alpha1")
+    kind.flip("v1")
+    cluster.operate(100)
+
+    cluster.patch(kind.path("v1", "old"), {})
+    cluster.operate(100)
+
+    assert cluster.automatic(kind).warnings() == ["LostToAnotherWriter"]
+
+
+def test_what_one_command_gave_up_stays_explained_when_the_next_gives_up_more(cluster):
+    old = with_spec(legacy=STRING, zone=STRING, tier=STRING)
+    specs = {name: {name: "x"} for name in ("legacy", "zone", "tier")}
+    kind = cluster.flipped(specs, {"v1alpha1": old, "v1": PLAIN})
+
+    async def script():
+        for path in ("spec.legacy", "spec.zone"):
+            await sleep(700)
+            await steps.migrate_crd(cluster.job(allow_loss=(parse_path(path),), settle=0), kind.name)
+        await sleep(700)
+
+    cluster.operate(script())
+
+    assert kind.versions_in_etcd() == {"v1": 2, "v1alpha1": 1}
+    assert cluster.automatic(kind).warnings() == []

@@ -27,7 +27,7 @@ class ResumableSweep(Sweep):
             self._resumed = bool(self._scan.began_at)
             self._owes_bookmark = not self._resumed
             if self._plan.sources and self._plan.allow_loss:  # or the operator would blame another client
-                note = given_up_condition(self._plan.target, self._plan.allow_loss, self._job.api.now())
+                note = given_up_condition(self._watch.latest, self._plan.allow_loss, self._job.api.now())
                 await set_condition(self._job.api, self._plan.crd.name, note)
         if not (checkpoint and checkpoint.holds_for(self._plan.crd)):
             at_risk = self._left_at_risk(checkpoint) if checkpoint else None

@@ -20,25 +20,32 @@ from restow.model.values import Json
 GIVEN_UP = "restow.dev/LossAllowed"
 
 
-def given_up_condition(target: str, paths: Iterable[Path], now: float) -> Json:
-    """Returns the note, as a condition for the CRD's status."""
+def given_up_condition(crd: Crd, paths: Iterable[Path], now: float) -> Json:
+    """Returns the note, as a condition for the CRD's status. It keeps what earlier commands have given up."""
+    listed = ", ".join(map(format_path, dict.fromkeys([*given_up(crd), *paths])))
     return {
         "type": GIVEN_UP,
         "status": "True",
         "reason": "MigrationUnfinished",
-        "message": f"{target}: {', '.join(map(format_path, paths))}",
+        "message": f"{_subject(crd.storage, crd.revision.generation)}: {listed}",
         "lastTransitionTime": format_time(now),
     }
 
 
 def given_up(crd: Crd) -> tuple[Path, ...]:
-    """Returns the paths in the CRD's note. One that is left over from another storage version has none."""
+    """Returns the paths in the CRD's note. One that is left over from another migration has none."""
+    # Two changes could be the storage flag moving away and back again.
+    current = [_subject(crd.storage, crd.revision.generation - changes) for changes in (0, 1)]
     for condition in crd.conditions:
-        target, _, paths = condition.get("message", "").partition(": ")
-        if (condition["type"], target) == (GIVEN_UP, crd.storage):
+        subject, _, paths = condition.get("message", "").partition(": ")
+        if condition["type"] == GIVEN_UP and subject in current:
             with contextlib.suppress(BadInput):
                 return tuple(map(parse_path, split_paths(paths)))
     return ()
+
+
+def _subject(storage: str, generation: int) -> str:
+    return f"{storage} at generation {generation}"
 
 
 def without_given_up(outcome: Outcome, crd: Crd) -> Outcome:
