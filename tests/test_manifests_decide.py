@@ -77,3 +77,13 @@ def test_external_secrets_fails_only_the_release_that_stops_serving_the_manifest
     assert (comment.code, "restow convert" in unfolded, len(unfolded.split()) < 200) == (1, True, True)
     tags = ["v0.16.2", "v0.17.0", "v0.18.2", "v0.19.2", "v0.20.4"]
     assert [bump(*tags[at : at + 2]).code for at in range(4)] == [0] * 4
+
+
+def test_a_default_for_the_whole_object_meets_no_manifest(tmp_path):
+    (tmp_path / "a.yaml").write_text(widget("a", "size: 1", NEW))
+
+    result = against(
+        tmp_path, crd(v1=WIDE), crd(v1=WIDE | {"default": {}}), "--manifests", tmp_path / "a.yaml"
+    )
+
+    assert (result.code, result.crd["problems"]) == (0, [])

@@ -86,7 +86,8 @@ def _meetings(change: Change, manifest: Mention, release: Crd) -> Iterator[Path]
     obj = {key: value for key, value in manifest.known.items() if key != "status"}
     is_own = change.version == manifest.version
     in_storage = change.version == release.storage and not change.stored_as
-    if change.reason == Reason.DEFAULT_CHANGED and manifest.is_whole and (is_own or in_storage):
+    defaults_a_field = change.reason == Reason.DEFAULT_CHANGED and change.path  # the root is never absent
+    if defaults_a_field and manifest.is_whole and (is_own or in_storage):
         for parent, value in values_at(obj, change.path[:-1]):
             if isinstance(change.path[-1], str) and not holds(value, change.path[-1:]):
                 yield (*parent, change.path[-1])
