@@ -1,4 +1,4 @@
-"""All that the check has found about one CRD of a release."""
+"""Holds all that the check has found about one CRD of a release."""
 
 import contextlib
 from collections import defaultdict

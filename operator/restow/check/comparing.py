@@ -1,4 +1,4 @@
-"""All that two releases say with no cluster: `check -f --against`."""
+"""Compares two releases with no cluster: `check -f --against`."""
 
 from collections.abc import Iterator, Sequence
 

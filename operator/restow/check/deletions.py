@@ -28,7 +28,7 @@ HELM, FLUX = Pruner.HELM, Pruner.FLUX
 
 
 class Cause(enum.Enum):
-    """Why an installer takes a CRD for one that has left the release."""
+    """Says why an installer takes a CRD for one that has left the release."""
 
     NOT_IN_FILES = enum.auto()
     NOT_RENDERED = enum.auto()

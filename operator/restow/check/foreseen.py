@@ -1,4 +1,4 @@
-"""What Helm itself has said of one command, so that the check need not guess it from files."""
+"""Holds what Helm itself has said of one command, so that the check need not guess it from files."""
 
 import math
 from collections.abc import Mapping, Sequence

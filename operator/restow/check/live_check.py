@@ -1,4 +1,4 @@
-"""What applying a release's CRDs would do to a cluster: the whole of `check -f`, in its order."""
+"""Finds what applying a release's CRDs would do to a cluster: the whole of `check -f`, in its order."""
 
 import asyncio
 import contextlib

@@ -1,4 +1,4 @@
-"""What the user gives `check -f`, and `upgrade` with it."""
+"""Holds what the user gives `check -f`, and `upgrade` with it."""
 
 from __future__ import annotations
 

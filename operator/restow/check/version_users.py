@@ -1,4 +1,4 @@
-"""Who still uses the versions that a release unserves or removes."""
+"""Finds who still uses the versions that a release unserves or removes."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""What the commands share: kubectl's flags, argument types, exit statuses and the way to the cluster."""
+"""Holds what the commands share: kubectl's flags, argument types, exit statuses and the login."""
 
 from __future__ import annotations
 

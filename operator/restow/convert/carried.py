@@ -1,4 +1,4 @@
-"""What becomes of one manifest in another version: its values, where they go, and which of them are lost."""
+"""Holds what becomes of one manifest in another version: where its values go, and which are lost."""
 
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,4 +1,4 @@
-"""What only an API server can tell of converted manifests: whether CEL takes them, and an apply will work."""
+"""Asks an API server whether CEL takes converted manifests, and whether an apply of them will work."""
 
 from collections import defaultdict
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""What a version's schema has against a manifest, as a strict server-side apply would judge it."""
+"""Finds what a version's schema has against a manifest, as a strict server-side apply would judge it."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -84,7 +84,7 @@ class Mention:
 
     @property
     def is_final(self) -> bool:
-        """Whether it is applied just as it is written."""
+        """Says whether it is applied just as it is written."""
         return self.is_whole and not self.file.is_template
 
     @property

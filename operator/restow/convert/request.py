@@ -1,4 +1,4 @@
-"""What the user asked of `convert`, and so which version each manifest should be in."""
+"""Holds what the user asked of `convert`, and so which version each manifest should be in."""
 
 import pathlib
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Whether a document is a CRD that restow can read. The API server checks those that come from a cluster."""
+"""Checks that a document is a CRD that restow can read. The API server checks those of a cluster."""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Where each value stands in a text that `parsing` has already accepted."""
+"""Finds where each value stands in a text that `parsing` has already accepted."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Node:
 
     @property
     def begin(self) -> int:
-        """Where its key starts, if it has one."""
+        """Returns where its key starts, if it has one."""
         return (self.key or self).start
 
     @property

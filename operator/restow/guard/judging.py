@@ -31,7 +31,7 @@ _UNREADABLE = (errors.ConversionFailed, errors.WebhookDown, errors.Stranded, err
 
 
 async def judge(api: Api, history: History, review: Review, since: str = "") -> Verdict:
-    """With `since`, only the objects that were written after that revision are judged."""
+    """Judges one request. With `since`, only the objects that were written after that revision are judged."""
     job = Job(
         api=api,
         allow_loss=review.allowed_paths,

@@ -40,7 +40,7 @@ class Review:
 
     @property
     def allowed_paths(self) -> tuple[Path, ...]:
-        """What is no path allows nothing."""
+        """Reads the paths whose loss the annotations allow. What is no path allows nothing."""
         paths = []
         for text in self.allowed_losses:
             with contextlib.suppress(BadInput):

@@ -28,7 +28,7 @@ class Effects:
 
 
 def effects_of(command: HelmCommand, forecast: Forecast, live: Mapping[str, Crd], *, helped: bool) -> Effects:
-    """With `helped`, restow applies what Helm would leave out or apply too late."""
+    """Says what a command does. With `helped`, restow applies what Helm would leave out or apply too late."""
     releases = frozenset(f"{forecast.namespace}/{name}" for name in command.releases)
     templated = {crd.name: crd for crd in crds_in(forecast.applied)}
     hooked = {hook.name for hook in forecast.hooks if hook.is_crd}

@@ -16,7 +16,7 @@ class _Context(ssl.SSLContext):
 
 
 def client_tls(authorities: bytes, server_name: str | None = None) -> ssl.SSLContext:
-    """With no authority given, the system's are trusted."""
+    """Makes the TLS context of a client. With no authority given, the system's are trusted."""
     context = _Context(ssl.PROTOCOL_TLS_CLIENT)
     context.server_name = server_name
     if authorities:  # Go skips whatever surrounds the PEM blocks, and Python takes only ASCII

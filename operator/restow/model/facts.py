@@ -1,4 +1,4 @@
-"""What the layers tell each other in place of sentences: facts, remedies, notices and errors.
+"""Defines what the layers tell each other in place of sentences: facts, remedies, notices and errors.
 
 Only `report` puts a fact into words, and adds the cluster's flags and the quoting to a remedy.
 """

@@ -1,4 +1,4 @@
-"""Whether an object's managedFields will fail its next server-side apply.
+"""Says whether an object's managedFields will fail its next server-side apply.
 
 To apply, the API server reads the object under the schema of every version that an entry names. Under
 strategy None nothing is pruned first, so one field that such a version lacks, even a default, is a 500.

@@ -1,4 +1,4 @@
-"""What a write through a version other than the storage version takes from an object.
+"""Finds what a write through a version other than the storage version takes from an object.
 
 Under strategy None the API server cuts an object down to the version that a client speaks, and stores what
 comes back. So even `kubectl label` erases every field that its version lacks.

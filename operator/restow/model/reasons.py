@@ -4,7 +4,7 @@ import enum
 
 
 class Gravity(enum.Enum):
-    """What a reason usually does. A command may weigh one otherwise, as `--strict` does."""
+    """Says what a reason usually does. A command may weigh one otherwise, as `--strict` does."""
 
     BLOCKS_OBJECT = enum.auto()
     BLOCKS = enum.auto()

@@ -1,4 +1,4 @@
-"""Where a kind of object lives in the API."""
+"""Says where a kind of object lives in the API."""
 
 import functools
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What the sources of an Argo CD Application install."""
+"""Finds what the sources of an Argo CD Application install."""
 
 import contextlib
 import re

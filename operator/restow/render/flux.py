@@ -1,4 +1,4 @@
-"""What a HelmRelease or a Kustomization of Flux installs."""
+"""Finds what a HelmRelease or a Kustomization of Flux installs."""
 
 import base64
 import contextlib

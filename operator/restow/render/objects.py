@@ -27,7 +27,7 @@ VARIABLE = re.compile(r"(?<!\$)\$\{(\w+)(?::?[=-]([^}]*))?\}")  # Flux's, with i
 
 @dataclass(frozen=True)
 class Way:
-    """How a file was reached."""
+    """Says how a file was reached."""
 
     start: str | None = None  # the file or folder where the way began, unless at an installer's object
     namespace: str = ""

@@ -23,7 +23,7 @@ from restow.render.survey import Survey
 
 
 class _FromTemplate(Rendered):
-    """What one template has rendered."""
+    """Holds what one template has rendered."""
 
     def __init__(self, data: bytes, name: str, written: bytes) -> None:
         super().__init__(data, Place(name, 1))

@@ -1,4 +1,4 @@
-"""What a run of `convert` reports."""
+"""Writes what a run of `convert` reports."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""What the guard says. It must make sense inside an error of kubectl, Helm, Flux or Argo CD."""
+"""Writes what the guard says, which must make sense inside an error of kubectl, Helm, Flux or Argo CD."""
 
 from collections.abc import Sequence
 

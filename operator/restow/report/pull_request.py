@@ -1,4 +1,4 @@
-"""What a report says of the charts and kustomizations that a release came from."""
+"""Writes what a report says of the charts and kustomizations that a release came from."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""What happens when the installer applies a release: to its CRDs, and to those that it no longer has."""
+"""Finds what the installer's apply does to a release's CRDs, and to those that it no longer has."""
 
 from collections.abc import Mapping
 

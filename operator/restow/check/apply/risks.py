@@ -1,4 +1,4 @@
-"""What can go wrong with an apply that the API server accepts."""
+"""Says what can go wrong with an apply that the API server accepts."""
 
 import base64
 from collections.abc import Iterable, Iterator, Mapping

@@ -1,4 +1,4 @@
-"""What a release does to all of a CRD but its schemas."""
+"""Finds what a release does to all of a CRD but its schemas."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""What a change to each keyword of one schema node can do to a value that was valid."""
+"""Finds what a change to each keyword of one schema node can do to a value that was valid."""
 
 import math
 from collections.abc import Callable, Iterator

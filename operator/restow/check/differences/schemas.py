@@ -1,4 +1,4 @@
-"""What a release does to a CRD's schemas.
+"""Finds what a release does to a CRD's schemas.
 
 Only what the release introduces is reported, so that an old flaw does not fail every later change.
 """

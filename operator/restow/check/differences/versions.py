@@ -1,4 +1,4 @@
-"""What a release does to a CRD's list of versions: whether that is accepted, and whether it can be undone."""
+"""Says whether a release's change to a CRD's list of versions is accepted, and whether it can be undone."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Who writes a CRD's objects, and through which version, by what the objects record."""
+"""Finds who writes a CRD's objects, and through which version, by what the objects record."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""What a release does to objects, gathered by cause in a size that does not depend on their number."""
+"""Gathers by cause what a release does to objects, in a size that does not depend on their number."""
 
 import enum
 from collections import defaultdict

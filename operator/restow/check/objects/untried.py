@@ -1,4 +1,4 @@
-"""What is left to say of a release's differences once they have been tried on a cluster's objects."""
+"""Says what is left to say of a release's differences once they have been tried on a cluster's objects."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""What the writes through each version will do to an object, short of losing its values."""
+"""Finds what the writes through each version will do to an object, short of losing its values."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace

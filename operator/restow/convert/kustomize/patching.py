@@ -1,4 +1,4 @@
-"""What a patch does to a custom resource, closely enough to compare two versions of one patch."""
+"""Applies a patch to a custom resource, closely enough to compare two versions of one patch."""
 
 from collections.abc import Iterator
 from typing import Any

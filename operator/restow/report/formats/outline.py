@@ -1,4 +1,4 @@
-"""What a person reads, in its order: the answer, what needs them, and the rest. Text and Markdown draw it."""
+"""Lays a report out for text and Markdown: the answer, what needs the reader, and the rest."""
 
 import itertools
 from collections import Counter, defaultdict

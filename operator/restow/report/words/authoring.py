@@ -1,4 +1,4 @@
-"""What `restow webhook` and `restow roundtrip` tell the author of a CRD."""
+"""Writes what `restow webhook` and `restow roundtrip` tell the author of a CRD."""
 
 from collections.abc import Sequence
 

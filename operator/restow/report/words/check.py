@@ -1,4 +1,4 @@
-"""What the check of a release says of a CRD's versions and their conversion."""
+"""Writes what the check of a release says of a CRD's versions and their conversion."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""What the check of a release says of the apply, and of the CRDs that it would delete."""
+"""Writes what the check of a release says of the apply, and of the CRDs that it would delete."""
 
 from restow.check.deletions import Cause, Deletion, Pruner
 from restow.report.phrases import listed, plural

@@ -1,4 +1,4 @@
-"""What a release would do to objects, in words for the time before the upgrade."""
+"""Writes what a release would do to objects, in words for the time before the upgrade."""
 
 from restow.check.objects.harms import Harm, When
 from restow.model.facts import Fact

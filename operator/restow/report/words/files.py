@@ -1,4 +1,4 @@
-"""What can be wrong with a file of CRDs, manifests, rules or waivers."""
+"""Writes what can be wrong with a file of CRDs, manifests, rules or waivers."""
 
 from restow.model.facts import Fact
 from restow.model.paths import Path, format_path
