@@ -129,14 +129,15 @@ class Catalog:
         return _indexed(objects_of(self.all_files.values()), defaultdict(list))
 
     def find(self, kind: str, name: str, namespace: str, near: Object) -> Object | None:
-        """Returns the fitting object in the nearest file. A source may lie outside the given paths."""
+        """Returns the fitting object that is nearest. A source may lie outside the given paths."""
 
         def fitting(index: _Index) -> list[Object]:
             return [obj for obj in index[kind, name] if not namespace or obj.namespace in (namespace, "")]
 
-        def nearness(obj: Object) -> tuple[bool, int]:
-            files = [os.path.abspath(each.place(("kind",)).file) for each in (obj, near)]
-            return obj.way.start not in self._included, len(os.path.commonpath(files))
+        def nearness(obj: Object) -> tuple[bool, bool, int]:
+            # What counts is where it was built: the overlays of one base are all written in the same file.
+            common = os.path.commonpath([os.path.abspath(each.source.name) for each in (obj, near)])
+            return obj.way.start not in self._included, obj.source is near.source, len(common)
 
         found = fitting(self._reached)
         if not found and kind not in ("ConfigMap", "Secret"):
