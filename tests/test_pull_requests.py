@@ -226,6 +226,22 @@ def test_a_bump_fails_at_the_manifest_that_it_breaks(tmp_path, charts, pin, helm
     assert (result.code, told(result), result.json["warnings"]) == (1, REFUSED, [])
 
 
+@pytest.mark.parametrize("bumped", ["east", "west"])
+def test_each_overlay_of_one_base_has_its_own_source(tmp_path, charts, bumped):
+    def overlay(name, version):
+        source = flux_source(f"{charts.oci}/shop", "OCIRepository", ref={"tag": version})
+        listing = {"resources": ["../../base"], "patches": [{"path": "pin.yaml"}]}
+        return below(f"cluster/{name}", {"kustomization.yaml": listing, "pin.yaml": source})
+
+    (objects,) = flux_artifact(charts, "0.1.0").values()
+    base = {"base/kustomization.yaml": {"resources": ["shop.yaml"]}, "base/shop.yaml": objects}
+    change = PullRequest(tmp_path, base | overlay("east", "1.0.0") | overlay("west", "1.0.0") | ZONED)
+
+    result = change.write(overlay(bumped, "2.0.0")).check()
+
+    assert (result.code, told(result)) == (1, REFUSED)
+
+
 def test_only_the_pin_that_changed_is_fetched_and_an_unmet_difference_is_a_note(tmp_path, charts):
     others = {"cluster/others.yaml": [helm_release("1.0.0", f"other-{number}") for number in range(20)]}
     change = PullRequest(tmp_path, flux(charts, "1.0.0") | others | {"apps/a.yaml": widget()})
@@ -418,6 +434,15 @@ def test_without_render_any_sort_of_changed_pin_is_unproven(tmp_path, charts, pi
     result = change.restow("check", "-f", "cluster", "-f", "own", "--base", "main", "-o", "json")
 
     assert [reason for reason, *_ in told(result)] == ["Unproven"]
+
+
+def test_without_render_a_pin_that_becomes_a_variable_is_unproven(tmp_path, charts):
+    change = PullRequest(tmp_path, flux(charts, "1.0.0") | {"cluster/own.yaml": CRDS["1.0.0"]})
+
+    change.write(flux(charts, "${version:=1.0.0}"))
+    result = change.restow("check", "-f", "cluster", "--base", "main", "-o", "json")
+
+    assert told(result) == [("Unproven", "cluster/shop.yaml", 9)]
 
 
 def test_without_render_a_changed_pin_is_named_and_nothing_is_fetched(tmp_path, charts):

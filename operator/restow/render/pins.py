@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from restow.files.disk import CHART, KUSTOMIZATIONS
+from restow.files.reading import objects_in
 from restow.files.source import Source
 from restow.model.facts import Place
 from restow.model.paths import Path
 from restow.render.argo_cd import sources_of
 from restow.render.fields import items, mapping, text
-from restow.render.objects import ARGO_CD, FLUX, Object, objects_of
+from restow.render.objects import ARGO_CD, FLUX, Object, Way
 
 
 @dataclass(frozen=True)
@@ -20,9 +21,15 @@ class Pin:
 
 
 def pins_in(sources: Iterable[Source]) -> list[Pin]:
+    """Returns the pins as they are written. A variable stays, as the cluster may override its default."""
+    objects = (
+        Object(value, source, at, Way(), ())
+        for source in sources
+        for at, value in objects_in(source.values, ())
+    )
     return [
         Pin(name, text(obj.value, *path), obj.place(path))
-        for obj in objects_of(sources)
+        for obj in objects
         for name, path in _versions(obj)
         if name
     ]
