@@ -58,6 +58,14 @@ def test_a_mounted_config_map_is_read_once(tmp_path):
     assert list(read_rules([str(tmp_path)])) == [("example.com", "Server")]
 
 
+def test_a_link_to_a_folder_is_skipped_whatever_its_name(tmp_path):
+    (tmp_path / "crds").mkdir()
+    (tmp_path / "crds" / "crd.yaml").write_text(TEXT)
+    (tmp_path / "latest.yaml").symlink_to("crds")
+
+    assert [crd.raw for crd in read_crds([str(tmp_path)])] == [CRD]
+
+
 def test_scalars_mean_what_they_mean_to_kubectl():
     text = "[on, n, 'no', 010, 0x1f, 1e3, 1.0, 1_000, 1:30, 2025-01-01, =, ~, !!str 1, {1: a}]"
 

@@ -64,6 +64,10 @@ def _is_special(entry: os.DirEntry[str]) -> bool:
     return not (is_file or os.path.isdir(entry)) and os.path.exists(entry)
 
 
+def _leads_to_folder(entry: os.DirEntry[str]) -> bool:
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+
+
 def _is_input(name: str, is_folder: bool) -> bool:
     # A dot hides .git, and the second copy inside a mounted ConfigMap.
     return not name.startswith(".") and (is_folder or is_yaml(name))
@@ -90,13 +94,13 @@ class Disk:
         return read_bytes(os.path.join(self.root, path))
 
     def entries(self, folder: str) -> dict[str, bool]:
-        """Returns the names in a folder, and whether each is a folder and no link.
+        """Returns the names in a folder, and whether each leads to a folder.
 
         A dangling link is among them, so that it gets named. A pipe is not, as reading it would hang.
         """
         try:
             entries = os.scandir(os.path.join(self.root, folder))
-            return {one.name: one.is_dir(follow_symlinks=False) for one in entries if not _is_special(one)}
+            return {one.name: _leads_to_folder(one) for one in entries if not _is_special(one)}
         except OSError as error:
             raise _unreadable(folder, error) from None
 
@@ -115,6 +119,7 @@ class Disk:
         """Yields a file, or in order those below a folder that it `takes`: by default, the YAML files.
 
         A folder that it does not enter is yielded. So is one that cannot be listed: reading it says why.
+        A link to a folder is skipped.
         """
         pending = [(top, top != "-" and self.is_folder(top))]
         while pending:
@@ -127,5 +132,6 @@ class Disk:
                 yield path
                 continue
             for name, is_folder in sorted(entries.items(), reverse=True):
-                if takes(name, is_folder):
-                    pending.append((os.path.join(path, name).removeprefix("./"), is_folder))
+                below = os.path.join(path, name).removeprefix("./")
+                if takes(name, is_folder) and not (is_folder and self.link(below)):
+                    pending.append((below, is_folder))
