@@ -3,8 +3,10 @@
 import cProfile
 import pstats
 
+import pytest
 import yaml
 
+from restow.files.parsing import BadFile, parse_documents
 from tests.support.releases import against, crd
 from tests.support.schemas import STRING, with_spec
 
@@ -31,3 +33,12 @@ def test_comparing_ten_times_the_crds_takes_at_most_fifteen_times_the_calls(tmp_
 
     calls(1)  # for the imports
     assert calls(200) <= 15 * calls(20)
+
+
+def test_refusing_aliases_costs_what_is_written_and_not_what_they_expand_to():
+    doubling = "".join(f"a{level + 1}: &a{level + 1} [*a{level}, *a{level}]\n" for level in range(40))
+
+    with cProfile.Profile() as profile, pytest.raises(BadFile):
+        parse_documents(f"a0: &a0 [x, x]\n{doubling}".encode(), "f")
+
+    assert pstats.Stats(profile).total_calls < 5000

@@ -93,6 +93,7 @@ class _Reader:
         self._source, self._text, self._is_json = source, text, is_json
         self._events = json_events(text) if is_json else yaml_events(text)
         self._anchors: dict[str, Any] = {}
+        self._measures: dict[int, tuple[int, int, Any]] = {}  # by id, each with the value that has that id
         self._aliased = 0
         self._repeated_key: BadFile | None = None
 
@@ -151,7 +152,7 @@ class _Reader:
     def _expanded(self, alias: Any, level: int) -> Any:
         if alias.anchor not in self._anchors:
             raise BadFile(self._place(alias), Fact("files.no-anchor", anchor=alias.anchor))
-        size, levels = _measured(self._anchors[alias.anchor])
+        size, levels = self._measured(self._anchors[alias.anchor])
         self._aliased += size
         most = min(_MOST_ALIAS_BYTES, _FREE_ALIAS_BYTES + _MOST_GROWTH * len(self._text))
         if self._aliased > most:
@@ -160,13 +161,17 @@ class _Reader:
             raise BadFile(self._place(alias), Fact("files.too-deep", most=_MOST_LEVELS))
         return self._anchors[alias.anchor]
 
+    def _measured(self, value: Any) -> tuple[int, int]:
+        """Returns about how many bytes a value takes, and its levels. It walks no collection twice."""
+        if type(value) is not dict and type(value) is not list:
+            return _BYTES_OF_A_VALUE + len(str(value)), 0
+        if id(value) not in self._measures:
+            parts = [
+                self._measured(item) for item in ([*value, *value.values()] if type(value) is dict else value)
+            ]
+            size = _BYTES_OF_A_VALUE + sum(size for size, _ in parts)
+            self._measures[id(value)] = size, 1 + max((levels for _, levels in parts), default=0), value
+        return self._measures[id(value)][:2]
+
     def _place(self, event: Any) -> Place:
         return Place(self._source, event.start_mark.line + 1)
-
-
-def _measured(value: Any) -> tuple[int, int]:
-    """Returns about how many bytes a value takes, and how many levels it has."""
-    if type(value) is not dict and type(value) is not list:
-        return _BYTES_OF_A_VALUE + len(str(value)), 0
-    parts = [_measured(item) for item in ([*value, *value.values()] if type(value) is dict else value)]
-    return _BYTES_OF_A_VALUE + sum(size for size, _ in parts), 1 + max((deep for _, deep in parts), default=0)
