@@ -159,7 +159,7 @@ class PlainRules:
                     result[key] = carry(item, unfits)
             for old, new, action in moves:
                 if old in value:
-                    result[new] = action(value[old], unfits)
+                    result[new] = value[old] if action is unchanged else action(value[old], unfits)
             for exchange in exchanges:
                 exchange(value, result, unfits)
             return prune(result, target) if normalises else result

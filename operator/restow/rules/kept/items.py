@@ -11,8 +11,14 @@ _MOST_COMPARISONS = 40_000
 
 def identity(item: Any, keys: list[str]) -> tuple[Any, ...]:
     """Returns the item's values for these keys, or nothing if it lacks one."""
-    values = tuple(map(item.get, keys)) if type(item) is dict else ()
-    return values if {str, int}.issuperset(map(type, values)) else ()
+    if type(item) is not dict:
+        return ()
+    values: tuple[Any, ...] = ()
+    for key in keys:
+        if type(value := item.get(key)) not in (str, int):
+            return ()
+        values += (value,)
+    return values
 
 
 def fingerprint(item: Any) -> list[int]:

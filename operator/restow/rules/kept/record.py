@@ -39,10 +39,18 @@ class Recorder:
 
     def fields(self, value: Json, back: Json, defaulted: Json, schema: Schema) -> Json:
         fields = {}
-        for key in value | back | defaulted:
-            item, plain, filled = value.get(key, ABSENT), back.get(key, ABSENT), defaulted.get(key, ABSENT)
-            if not (item is plain is filled or (item == filled and self.equal(item, plain))):
+        for key, item in value.items():
+            plain = back.get(key, ABSENT)
+            filled = plain if defaulted is back else defaulted.get(key, ABSENT)
+            if item is plain is filled:
+                continue
+            if plain is filled is ABSENT:
+                fields[key] = {"value": item}
+            elif not (item == filled and self.equal(item, plain)):
                 fields[key] = self._value(item, plain, filled, schema.child(key) or ANYTHING)
+        for key in back if defaulted is back else back | defaulted:
+            if key not in value:
+                fields[key] = self._value(ABSENT, back.get(key, ABSENT), defaulted.get(key, ABSENT), ANYTHING)
         return fields
 
     def _value(self, value: Any, back: Any, defaulted: Any, schema: Schema) -> Json:
@@ -64,12 +72,15 @@ class Recorder:
         keys = schema.raw.get("x-kubernetes-list-map-keys") or ["name"]
         names = [identity(item, keys) for item in back]
         is_keyed = all(names) and len(set(names)) == len(names)
-        items = [
-            self._value(item, plain, filled, schema.items) | {"at": names[index] if is_keyed else index}
-            for index, (item, plain, filled) in enumerate(zip(value, back, defaulted, strict=True))
-            if not (item == filled and self.equal(item, plain))
-        ]
-        return {"items": items} | ({"keys": keys} if is_keyed else {"sums": list(map(fingerprint, back))})
+        items = []
+        for index, item in enumerate(value):
+            if not (item == defaulted[index] and self.equal(item, back[index])):
+                node = self._value(item, back[index], defaulted[index], schema.items)
+                node["at"] = names[index] if is_keyed else index
+                items.append(node)
+        if is_keyed:
+            return {"items": items, "keys": keys}
+        return {"items": items, "sums": list(map(fingerprint, back))}
 
 
 def _state(value: Any) -> list[Any]:
