@@ -84,6 +84,21 @@ def test_each_object_keeps_its_own_origin_through_two_relabellings(seed):
         }
 
 
+def test_two_versions_that_are_relabelled_at_once_are_kept_apart():
+    entries = {
+        version: {"manager": "flux", "apiVersion": f"g/{version}", "time": "2025-01-01T00:00:00Z"}
+        for version in ("v1alpha1", "v1beta1", "v1")
+    }
+    formers = {}
+    for leaving in ("v1beta1", "v1alpha1"):  # the second census comes before any entry is written
+        census = Census(formers, {leaving}, "v1")
+        for uid, entry in entries.items():
+            census.observe({"uid": uid, "managedFields": [entry]})
+        formers = census.record
+
+    assert {uid: origins(entries["v1"], formers, uid) for uid in entries} == {uid: [uid] for uid in entries}
+
+
 def rule(*versions, resources=("ws",), operations=("*",), **more):
     return {
         "apiGroups": ["g"],

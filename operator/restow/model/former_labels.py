@@ -91,7 +91,8 @@ class Census:
 
     def observe(self, metadata: Json) -> None:
         for entry in metadata.get("managedFields") or ():
-            if version_of(entry) not in (*self._leaving, self._label):
+            # The entries of a version that is noted already may be on their way to the same label.
+            if version_of(entry) not in (*self._leaving, *self._before, self._label):
                 continue
             uid = metadata.get("uid", "")
             came_from = origins(entry, self._before, uid)
