@@ -4,16 +4,18 @@ import json
 import random
 import re
 import subprocess
+from dataclasses import replace
 
 import click
 import pytest
 from markdown_it import MarkdownIt
 
-from restow.model.facts import Fact, Notice, Place, helm, kubectl, quoted, restow
+from restow.model.facts import Again, Fact, Notice, Place, helm, kubectl, quoted, restow
 from restow.model.reasons import Reason
 from restow.report.commands import Invocation
 from restow.report.formats import FORMATS
 from restow.report.report import Entry, Report, Step
+from restow.report.wording import words
 from tests.support.command import Result
 
 HOSTILE = "<img src=x> [a](b) *b* _c_ @team #12 www.example.com :+1: `x` | \\ &amp; \x1b[31m\u202e"
@@ -62,14 +64,43 @@ def test_commands_that_differ_only_in_their_crd_become_one():
         return safe(name, steps=[Step("Next", restow(words[0], name, *words[1:]))])
 
     entries = [entry("a.io", "migrate"), entry("b.io", "migrate"), entry("c.io", "migrate", "--to", "v1")]
-    entries += [entry("d.io", "retire", "v1"), entry("e.io", "retire", "v1")]
+    entries += [entry("d.io", "retire", "v1"), entry("e.io", "retire", "v1"), entry("f.io", "retire", "v2")]
+    entries += [entry("g.io", "retire", "v1", "--undo"), entry("h.io", "retire", "v1", "--undo")]
 
     assert Result(0, drawn("text", Report(entries=entries)), "").commands == [
         "restow migrate a.io b.io",
         "restow migrate c.io --to v1",
-        "restow retire d.io v1",
-        "restow retire e.io v1",
+        "restow retire d.io e.io v1",
+        "restow retire f.io v2",
+        "restow retire g.io v1 --undo",
+        "restow retire h.io v1 --undo",
     ]
+
+
+def test_the_command_that_gives_up_values_stands_under_their_loss():
+    accepting = (Again(adding=("--skip-check", "Writers", "--allow-loss", "spec.old")),)
+    entries = [
+        replace(lossy(name, ""), problems=[Notice(reason, quoted(said), remedies=accepting)])
+        for name, reason, said in [
+            ("a.io", Reason.DATA_LOSS, "Lost."),
+            ("b.io", Reason.VERSION_IN_USE, "Used."),
+        ]
+    ]
+
+    text = drawn("text", Report(entries=entries, invocation=Invocation(verb="check")))
+
+    assert "  a.io: Lost.\n    restow check --skip-check Writers --allow-loss spec.old" in text
+
+
+def test_crds_whose_windows_end_on_one_day_share_a_sentence():
+    entries = [
+        safe(f"k{second}.io", steps=[Step(words(Fact("status.await-window", until=86_400 + second)))])
+        for second in range(3)
+    ]
+
+    text = drawn("text", Report(entries=entries))
+
+    assert text.count("Wait for") == text.count("which ends on 1970-01-02 (UTC).") == 1
 
 
 @pytest.mark.parametrize("seed", range(8))

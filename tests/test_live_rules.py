@@ -17,6 +17,7 @@ from restow.files.parsing import parse_documents
 from restow.files.reading import read_release
 from restow.kube.crds import Selection
 from restow.migrate.by_rules.moving import migrate_crds
+from restow.migrate.by_rules.summary import Moves
 from restow.migrate.steps import migrate_crd
 from restow.model.allowances import parse_allowances
 from restow.model.checks import CHECKS
@@ -25,7 +26,9 @@ from restow.model.reasons import Reason
 from restow.model.scaffold import scaffold, taken_down
 from restow.model.schema.tree import fits, prune
 from restow.report.check import release_report
-from restow.report.live import with_moves
+from restow.report.commands import Invocation
+from restow.report.formats import text as as_text
+from restow.report.live import before_the_release, with_moves
 from restow.report.migrate import migration_report
 from restow.report.upgrade import upgrade_report
 from restow.restore.backup_files import read_backup
@@ -107,7 +110,7 @@ class World:
 
     def check(self, request):
         results = self.cluster.run(check_release(self.job(), request))
-        return with_moves(release_report(results, request), results)
+        return before_the_release(with_moves(release_report(results, request), results), results)
 
     def upgrade(self, request, allow=None, **order):
         job = self.job(to_storage=order.get("downgrade", False), allow=allow)
@@ -606,3 +609,39 @@ def test_values_do_not_move_back_while_kubectl_prefers_a_version_that_would_eras
     findings = entry(world.migrate("v1alpha1", allow="spec.mode"))["findings"]
     assert [(item["reason"], item["subject"]) for item in findings] == [(Reason.DATA_LOSS, "spec.size")]
     assert (world.kind.specs(), world.kind.stored_versions()) == (MOVED, ["v1"])
+
+
+@pytest.mark.parametrize("kept", [{}, {"v1alpha1": OLD}], ids=["blocked", "safe"])
+def test_a_check_with_rules_advises_the_upgrade_with_the_same_flags(world, kept):
+    world.start({"v1alpha1": OLD, "v1": NEW})
+    typed = Invocation(verb="check", flags=[("-f", "crds"), ("--rules", "r"), ("--skip-check", "Writers")])
+
+    report = replace(world.check(world.release("v1", **kept, v1=NEW)), invocation=typed)
+
+    told = as_text.narrow([report], False)
+    assert report.ok == bool(kept)
+    assert "restow upgrade -f crds --rules r --skip-check Writers" in told and "restow migrate" not in told
+
+
+def test_the_advised_conversion_finds_its_rules_from_the_manifests_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    (warning,) = Moves("v1", Rulebook([], files=("rules.yaml",)), writers=["flux"]).warnings()
+
+    assert str(tmp_path / "rules.yaml") in warning.remedies[0].arguments
+
+
+@pytest.mark.parametrize("dry_run", [True, False])
+def test_a_whole_products_upgrade_names_what_the_rules_drop_and_leaves_the_rest_to_wide(world, dry_run):
+    specs = {name: spec | {"legacy": "x"} for name, spec in SPECS.items()}
+    world.start({"v1alpha1": OLD}, specs, [*RULES, {"drop": {"from": "spec.legacy"}}])
+    one = world.upgrade(world.release("v1", v1alpha1=OLD, v1=NEW), dry_run=dry_run)
+    report = replace(one, entries=[replace(one.entries[0], name=f"k{n}.io") for n in range(4)])
+
+    narrow, wide = (" ".join(draw([report], False).split()) for draw in (as_text.narrow, as_text.wide))
+
+    assert narrow.count(f"2 objects for v1, and {'drop' if dry_run else 'dropped'} spec.legacy.") == 4
+    assert "2 rename spec.size -> spec.replicas" in wide and "spec.size" not in narrow
+    assert "restow convert . --to v1" in narrow
+    # A finished upgrade cannot be run again for the warnings.
+    assert ("-o wide" in narrow, "The release both adds v1" in narrow) == (dry_run, not dry_run)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
@@ -80,14 +79,13 @@ def command(
         raise click.UsageError("Only one flag can read standard input.")
     if offline and flags["rules"]:
         raise click.UsageError("--rules is tried on live objects. For manifests, use restow convert.")
-    rule_files = flags["rules"]
     read_rulebook(flags, writes=False, to_storage=bool(target))
     if not files:
         _check_migrations(cluster, options.selection(names, every), target, flags)
     with requested(cluster, files, flags, against) as request:
         if offline:
             _check_against(request, flags)
-        _check_on_cluster(cluster, request, flags, rule_files)
+        _check_on_cluster(cluster, request, flags)
 
 
 def _check_migrations(cluster: Cluster, chosen: Selection, target: str | None, flags: Json) -> NoReturn:
@@ -115,7 +113,7 @@ def _check_against(request: Request, flags: Json) -> NoReturn:
     finish(report, flags["output"], strict=flags["strict"])
 
 
-def _check_on_cluster(cluster: Cluster, request: Request, flags: Json, rules: Sequence[str]) -> NoReturn:
+def _check_on_cluster(cluster: Cluster, request: Request, flags: Json) -> NoReturn:
     from restow.check.live_check import check_release
     from restow.cli.runner import run
     from restow.report.check import check_report
@@ -125,6 +123,6 @@ def _check_on_cluster(cluster: Cluster, request: Request, flags: Json, rules: Se
     async def work(job: Job) -> Report:
         results = await check_release(job, request)
         report = with_pins(with_moves(check_report(results, request), results), request.releases)
-        return before_the_release(report, results, request.files.paths, rules)
+        return before_the_release(report, results)
 
     run(cluster, work, writes=False, **flags)

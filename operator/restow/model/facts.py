@@ -58,6 +58,7 @@ class Again:
     adding: tuple[str, ...] = ()
     without: tuple[str, ...] = ()  # flags by their long names (but -f), each with its values
     operands: tuple[str, ...] | None = None  # in place of the user's
+    verb: str = ""  # in place of the user's
 
 
 Remedy = Command | Again

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from restow.model.facts import Notice, Remedy
+from restow.model.facts import Again, Notice, Remedy
+from restow.model.reasons import Reason
 from restow.report.commands import merged
 from restow.report.report import Entry, Step
 from restow.report.wording import parts
@@ -32,7 +33,13 @@ def causes(notices: Iterable[tuple[str, Notice]]) -> list[Cause]:
     groups: defaultdict[tuple[str, ...], list[tuple[str, Notice]]] = defaultdict(list)
     for key, name, notice in keyed:
         groups[key if counts[key] >= _MANY else key[:1]].append((name, notice))
-    return [_cause(reason, named) for (reason, *_), named in groups.items()]
+    found = [_cause(reason, named) for (reason, *_), named in groups.items()]
+    # The command that accepts every cause stands under the last. If it gives up values, that must be theirs.
+    return sorted(found, key=_gives_up_values)
+
+
+def _gives_up_values(cause: Cause) -> bool:
+    return cause.reason == Reason.DATA_LOSS and any(isinstance(item, Again) for item in cause.remedies)
 
 
 def _cause(reason: str, named: list[tuple[str, Notice]]) -> Cause:

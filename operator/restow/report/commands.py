@@ -36,7 +36,7 @@ class Invocation:
     def _again(self, remedy: Again) -> Command:
         operands = self.operands if remedy.operands is None else remedy.operands
         kept = (word for flag in self.flags if flag[0] not in remedy.without for word in flag)
-        return Command("restow", (self.verb, *operands, *kept, *remedy.adding, *self.last))
+        return Command("restow", (remedy.verb or self.verb, *operands, *kept, *remedy.adding, *self.last))
 
 
 def merged(remedies: Iterable[tuple[str, Remedy]]) -> list[Remedy]:
@@ -57,7 +57,9 @@ def merged(remedies: Iterable[tuple[str, Remedy]]) -> list[Remedy]:
 
 
 def _names_only(command: Command, crd: str) -> bool:
-    verb, first, second, *_ = (*command.arguments, "", "")
-    return (
-        command.program == "restow" and verb in _TAKE_MANY_CRDS and first == crd and second[:1] in ("", "-")
-    )
+    verb, first, *rest = *command.arguments, ""
+    if command.program != "restow" or first != crd:
+        return False
+    if verb == "retire":  # but not with --undo, which must stay ahead of the command that it prepares
+        return len(command.arguments) == 3
+    return verb in _TAKE_MANY_CRDS and rest[0][:1] in ("", "-")

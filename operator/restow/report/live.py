@@ -6,13 +6,14 @@ from pathlib import Path as Folder
 
 from restow.check.checked_crd import CheckedCrd
 from restow.migrate.by_rules.summary import Move, Moved, Moves
-from restow.model.facts import Again, Remedy, kubectl, repeated, restow
+from restow.model.facts import Again, Notice, Remedy, kubectl, repeated, restow
 from restow.model.outcome import Outcome
 from restow.model.paths import format_path
 from restow.model.reasons import Reason
 from restow.model.values import Json, object_name
 from restow.report.phrases import plural
 from restow.report.report import Entry, Report, Step
+from restow.report.words.check import places
 from restow.report.words.engine import particulars
 
 _MOST_NAMED = 20
@@ -39,17 +40,20 @@ def with_moves(report: Report, outcomes: Iterable[Outcome], backup: Folder | Non
     return replace(report, steps=[*report.steps, undo], data=report.data | {"backup": str(backup)})
 
 
-def before_the_release(
-    report: Report, results: Iterable[CheckedCrd], files: Iterable[str], rules: Iterable[str]
-) -> Report:
+def before_the_release(report: Report, results: Iterable[CheckedCrd]) -> Report:
     """Adds the step without which the verdict of `check -f --rules` does not hold: the objects move first."""
-    if not (report.ok and any(checked.moves and checked.moves.objects for checked in results)):
+    if not any(checked.moves and checked.moves.objects for checked in results):
         return report
-    command = restow("upgrade", *repeated("-f", files), *repeated("--rules", rules))
-    step = Step("Applied by itself, the release would lose values. The objects must move first", command)
-    return replace(
-        report, steps=[*report.steps, step], entries=[replace(x, steps=[]) for x in report.entries]
-    )
+    upgrading = Again(verb="upgrade", without=("--render",))
+
+    def by_the_rules(problem: Notice) -> Notice:
+        """Replaces the usual advice, which migrates without the rules."""
+        migrates = problem.reason == Reason.STORED_VERSION_REMOVED and problem.remedies
+        return replace(problem, remedies=(upgrading,)) if migrates else problem
+
+    entries = [replace(x, problems=[*map(by_the_rules, x.problems)], steps=[]) for x in report.entries]
+    step = Step("Applied by itself, the release would lose values. The objects must move first", upgrading)
+    return replace(report, entries=entries, steps=[*report.steps, step] if report.ok else report.steps)
 
 
 def _with_counts(entry: Entry, moves: Moves, *, written: bool) -> Entry:
@@ -59,11 +63,13 @@ def _with_counts(entry: Entry, moves: Moves, *, written: bool) -> Entry:
     entry = replace(entry, data=entry.data | {"rules": data})
     if not moves.objects:
         return entry
-    lines = [
-        f"The rules {'changed' if written else 'would change'} {plural(moves.objects, 'object')} "
-        f"for {moves.target}:",
-        *(f"{count:>7,}  {_in_words(move)}" for move, count in counts),
-    ]
+    changed = f"{plural(moves.objects, 'object')} for {moves.target}"
+    note = f"The rules {'changed' if written else 'would change'} {changed}"
+    if dropped := {
+        format_path(path) for move in moves.counts if move.action == "drop" for path in move.sources
+    }:
+        note += f", and {'dropped' if written else 'drop'} {places(dropped)}"
+    details = [f"{count:>7,}  {_in_words(move)}" for move, count in counts]
     said = [item.fact for item in entry.warnings]
     warnings = [*entry.warnings, *(item for item in moves.warnings() if item.fact not in said)]
     if moves.clients and entry.ok:
@@ -75,7 +81,7 @@ def _with_counts(entry: Entry, moves: Moves, *, written: bool) -> Entry:
         if verdict == "prepared":
             headline += "; it has yet to be applied"
         entry = replace(entry, verdict=verdict, headline=headline, data=entry.data | {"verdict": verdict})
-    return replace(entry, notes=[*entry.notes, "\n".join(lines)], warnings=warnings, quiet=False)
+    return replace(entry, notes=[*entry.notes, f"{note}."], details=details, warnings=warnings, quiet=False)
 
 
 def _in_words(move: Move) -> str:
@@ -116,5 +122,5 @@ def _with_objects_left(entry: Entry, outcome: Outcome) -> Entry:
         item | {"command": remedies.get(item["reason"], item["command"])} for item in entry.data["findings"]
     ]
     return replace(
-        entry, notes=[*entry.notes, *lines], findings=findings, data=entry.data | {"findings": listed}
+        entry, notes=[*lines, *entry.notes], findings=findings, data=entry.data | {"findings": listed}
     )

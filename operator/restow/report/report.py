@@ -34,6 +34,7 @@ class Entry:
     warnings: Sequence[Notice] = ()
     waived: Sequence[Notice] = ()  # shown, and never failing
     notes: Sequence[str] = ()  # shown under the headline. A note of several lines is never wrapped.
+    details: Sequence[str] = ()  # shown under the notes, but not in a digest
     steps: Sequence[Step] = ()
     quiet: bool = False  # it needs nothing, so among several entries only `-o wide` lists it
     group: str = ""  # a heading that it shares with others, such as its product
@@ -63,6 +64,7 @@ class Report:
     data: Json = field(default_factory=dict)
     brief: bool = False  # among several entries, only what blocks is told, but for `-o wide`
     digest: bool = False  # if that is long, warnings are only named, but for `-o wide` and Markdown
+    once: bool = False  # no second run would say the same, so a digest tells every warning in full
     # The runner fills these in.
     context: str | None = None
     server_version: str | None = None

@@ -74,7 +74,8 @@ def _concluded(report: Report, upgrade: Upgrade) -> Report:
         if upgrade.order.downgrade:  # an apply that changed nothing leaves no trace for the check Writers
             notes = ["Manifests that name a version of the later release must go back too."]
     headline, data = f"{state}. {report.answer}", {"dryRun": upgrade.order.dry_run, "plan": plan}
-    return replace(report, headline=headline, notes=notes, steps=steps, brief=brief, data=data)
+    report = replace(report, brief=brief, digest=report.ok, once=upgrade.began)
+    return replace(report, headline=headline, notes=notes, steps=steps, data=data)
 
 
 def _entry(upgrade: Upgrade, plan: CrdPlan, checked: Entry) -> Entry:

@@ -1,5 +1,6 @@
 """Sums up what rules did to one CRD's objects, or would do, in a size that does not grow with them."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -46,7 +47,8 @@ class Moves:
             self.writers += (writer for writer in found if writer not in self.writers)
 
     def warnings(self) -> list[Notice]:
-        rules = repeated("--rules", self.book.files if self.book else ())
+        files = self.book.files if self.book else ()
+        rules = repeated("--rules", map(os.path.abspath, files))  # the command is run in another folder
         convert = restow("convert", ".", "--to", self.target, *rules, "--write")
         fact = Fact("live.writes-back", writers=tuple(self.writers), target=self.target)
         return [Notice(Reason.WRITES_OLD_SHAPE, fact, remedies=(convert,))] if self.writers else []

@@ -1,7 +1,8 @@
 """Lays a report out for text and Markdown: the answer, what needs the reader, and the rest."""
 
+import functools
 import itertools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -21,6 +22,8 @@ _SCREENFUL = 20  # of blocks. A report of no more is told whole.
 _MOST_NAMED = 3  # CRDs that have a warning
 _MOST_IN_BRIEF = 2  # of the things that are said of one cause
 _LONGEST_IN_BRIEF = 700  # characters that a command adds to the user's own
+# A digest tells these warnings in full, as values are at stake.
+_ALWAYS_TOLD = (Reason.ALLOWED_LOSS, Reason.WRITES_OLD_SHAPE, Reason.VERSION_IN_USE)
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,8 @@ def _report(report: Report, everything: bool) -> Iterator[Block]:
     yield from _notices(report, report.problems, 0, "bad")
     yield from _one_entry(report, entries[0]) if alone else _many_entries(report, everything)
     yield from _notices(report, report.warnings, 0, "wary")
+    if report.notes and not alone:
+        yield Heading("")
     yield from (Words(note) for note in report.notes)
     if report.strict and report.warned:
         yield Words("With --strict, a warning fails too.", tone="bad")
@@ -115,7 +120,7 @@ def _headline(entry: Entry) -> str:
 def _one_entry(report: Report, entry: Entry) -> Iterator[Block]:
     yield Words(_headline(entry), tone="good" if entry.ok else "bad")
     yield from _notices(report, entry.blockers, 1, "bad")
-    yield from (Words(note, 1) for note in entry.notes)
+    yield from (Words(note, 1) for note in (*entry.notes, *entry.details))
     yield from _notices(report, entry.warnings, 1, "wary")
     yield from _notices(report, entry.waived, 1, None)
 
@@ -142,17 +147,21 @@ def _many_entries(report: Report, everything: bool) -> Iterator[Block]:
 def _in_digest(
     report: Report, blockers: list[Cause], warnings: list[Cause], waived: list[Cause]
 ) -> Iterator[Block]:
-    """Tells all that blocks or is given up, and of each other warning only what it means."""
-    given_up = [cause for cause in warnings if cause.reason == Reason.ALLOWED_LOSS]
+    """Tells all that blocks or puts values at stake, and of each other warning only what it means."""
+    told = [cause for cause in warnings if report.once or cause.reason in _ALWAYS_TOLD]
+    entries = [entry for entry in report.entries if entry.ok and not entry.quiet]
     yield from _causes(report, _shortened(report, blockers), "bad")
-    yield from _listing([entry for entry in report.entries if entry.ok and not entry.quiet])
-    yield from _causes(report, _shortened(report, given_up), "wary")
+    yield from _listing([replace(entry, name=_short(report, entry.name), details=()) for entry in entries])
+    yield from _causes(report, _shortened(report, told), "wary")
     yield from _causes(report, _shortened(report, waived), None)
+    if report.once:
+        return
     lesser: dict[str, set[str]] = defaultdict(set)
-    for cause in _shortened(report, [cause for cause in warnings if cause not in given_up]):
+    for cause in _shortened(report, [cause for cause in warnings if cause not in told]):
         lesser[cause.reason].update(cause.names)
+    rules = ", and what each rule does" if any(entry.details for entry in report.entries) else ""
     end = " It tells these warnings in full:" if lesser else ""
-    yield Heading(f"-o wide shows every CRD.{_about_waivers(blockers)}{end}")
+    yield Heading(f"-o wide shows every CRD{rules}.{_about_waivers(blockers)}{end}")
     for reason, names in lesser.items():
         where = listed(names) if len(names) <= _MOST_NAMED else plural(len(names), report.noun)
         yield Words(f"{reason}, in {where}: {explanations()[reason].meaning}", 1, "wary")
@@ -170,13 +179,15 @@ def _about_waivers(blockers: list[Cause]) -> str:
     return " It has the lines for a --waivers file." if any(cause.waivers for cause in blockers) else ""
 
 
+def _short(report: Report, name: str) -> str:
+    """Names a CRD by its plural, unless two share that."""
+    short = name.partition(".")[0]
+    return short if sum(entry.name.partition(".")[0] == short for entry in report.entries) == 1 else name
+
+
 def _shortened(report: Report, found: list[Cause]) -> list[Cause]:
-    """Leaves out the lines for waivers, and names each CRD by its plural, unless two share that."""
-    counts = Counter(entry.name.partition(".")[0] for entry in report.entries)
-
-    def short(name: str) -> str:
-        return name.partition(".")[0] if counts[name.partition(".")[0]] == 1 else name
-
+    """Leaves out the lines for waivers, and shortens the names."""
+    short = functools.partial(_short, report)
     return [
         replace(
             cause, waivers=[], particulars=[([*map(short, names)], text) for names, text in cause.particulars]
@@ -240,4 +251,4 @@ def _listing(entries: Sequence[Entry]) -> Iterator[Block]:
                 yield Words(_headline(entry), depth, None if entry.ok else "bad")
             elif entry.notes:
                 yield Words(f"{entry.name}:", depth)
-            yield from (Words(note, depth + 1) for note in entry.notes)
+            yield from (Words(note, depth + 1) for note in (*entry.notes, *entry.details))

@@ -25,7 +25,7 @@ def places(paths: Iterable[str]) -> str:
 
 def _migrate_first(cause: object, target: str, installer: Installer | None) -> Template:
     caveat = f"Until then, keep {words(installer)} from applying the present CRD again." if installer else ""
-    return words(cause), f"Move every object to {target} first. {caveat}".strip()
+    return words(cause), f"Move every object to {target} first, as restow upgrade does. {caveat}".strip()
 
 
 def _no_rollback(version: str, way_back: str | None) -> Template:
@@ -93,7 +93,8 @@ WORDS: Words = {
     "{name}, and repair right after the upgrade.",
     "stale-labels": (
         "managedFields still name {version} for {managers:list}.",
-        "Without that version, server-side apply fails on those objects. Relabel them first.",
+        "Without that version, server-side apply fails on those objects. Relabel them first, as restow "
+        "upgrade does.",
     ),
     "subresource-differs": (
         "The {name} subresource differs between {versions:and}, so a write that works through one is dropped "

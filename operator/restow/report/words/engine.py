@@ -39,7 +39,7 @@ _FINDINGS: dict[str, str] = {
     "Retiring the version relabels them; removing it before that breaks server-side apply",
     Reason.OWNERSHIP_LOST: "managedFields could not be kept whole. "
     "Apply the object again to restore its owners",
-    Reason.LOST_TO_ANOTHER_WRITER: "another client's write or deletion took {subject}, "
+    Reason.LOST_TO_ANOTHER_WRITER: "another client's write or deletion took {subject}, perhaps long ago, "
     "so that value is gone. Apply it from its source, or restore it from a backup",
 }
 _CAUSES: dict[str, str] = {

@@ -1,5 +1,6 @@
 """These are the words of `restow status`."""
 
+from restow.model.durations import format_time
 from restow.model.facts import Fact
 from restow.model.reasons import Reason
 from restow.report.phrases import plural
@@ -50,6 +51,11 @@ def _await_release(version: str, served: bool, managed: bool) -> str:
     )
 
 
+def _await_window(until: float) -> str:
+    """Gives only the day, so that the CRDs of one upgrade share the sentence."""
+    return f"Wait for the rollback window, which ends on {format_time(until).partition('T')[0]} (UTC)."
+
+
 WORDS: Words = {
     # The next step
     "serve-storage": "Serve the storage version again",
@@ -59,7 +65,7 @@ WORDS: Words = {
     "resume": "You can do now: resume the Migration",
     "describe": "To see all that blocks the Migration",
     "approve": "You can do now: approve the Migration",
-    "await-window": "Wait for the rollback window, until {until:time}.",
+    "await-window": _await_window,
     "await-start": "Wait for the operator, or start it.",
     "await-operator": "To wait for the operator",
     # The CRD and its Migrations
@@ -99,8 +105,8 @@ WORDS: Words = {
     "kubectl-erases": (
         "Any write by kubectl, even a label, erases {paths:all} from {objects}: kubectl prefers {subject}, "
         "which has no place for that. Until the values have moved, name the resource as {resource}.",
-        "Move them to fields that both versions have, or allow the loss with the CRD's annotation "
-        "restow.dev/allow-loss.",
+        "Move them to fields that both versions have, by hand or with restow migrate --rules. Or allow the "
+        "loss with the CRD's annotation restow.dev/allow-loss.",
     ),
     "any-write-erases": (
         "Any write, even of a label or the status, erases {paths:all} from {objects}, as {storage} is now "
