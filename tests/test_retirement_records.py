@@ -99,6 +99,16 @@ def test_two_versions_that_are_relabelled_at_once_are_kept_apart():
     assert {uid: origins(entries["v1"], formers, uid) for uid in entries} == {uid: [uid] for uid in entries}
 
 
+def test_a_record_that_reaches_later_differs_in_more_than_its_time():
+    """The API server takes a write that changes only the times of managedFields for no change."""
+
+    def record(time):
+        formers = noted({}, [{"manager": "flux", "apiVersion": "g/v1beta1", "time": time}], "v1", 0)
+        return [entry | {"time": None} for entry in with_former_labels(crd(), formers)]
+
+    assert record("2025-01-01T00:00:00Z") != record("2025-01-02T00:00:00Z")
+
+
 def rule(*versions, resources=("ws",), operations=("*",), **more):
     return {
         "apiGroups": ["g"],

@@ -17,6 +17,7 @@ from restow.model.values import Json, dig
 
 _PREFIX = "restow-relabelled-"
 _MANAGERS, _ONTO, _SPARED = "f:relabelledManagers", "f:relabelledTo", "f:notRelabelled"
+_UNTIL = "f:relabelledUntil"  # repeats the entry's time, as the server ignores a write that changes only that
 _ANYONE = "*"  # stands for those beyond the first few
 _MOST_MANAGERS = 20
 _MOST_SPARED = 2000  # any more count as relabelled. These are enough to hold their version.
@@ -134,6 +135,7 @@ def with_former_labels(crd: Crd, formers: Mapping[str, Former]) -> list[Json]:
                     (_MANAGERS, former.managers),
                     (_ONTO, former.onto),
                     (_SPARED, former.spared),
+                    (_UNTIL, {format_time(former.until)}),
                 )
                 if names
             },
