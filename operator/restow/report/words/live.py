@@ -4,7 +4,7 @@ from restow.report.words import Words
 
 WORDS: Words = {
     "writes-back": (
-        "The next apply by {writers:list} writes the old shape back, or fails once its version is gone.",
+        "The next apply by {writers:list} writes the old shape back, or fails.",
         "First convert those manifests to {target}, in their folder:",
     ),
     "clients-erase": (
