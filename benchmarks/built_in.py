@@ -10,6 +10,7 @@ from benchmarks.arena import OBJECT_BYTES, await_idle
 from benchmarks.contestants import timed
 from e2e.support.encryption import encrypted_plane, provider
 from tests.support.command import RESTOW
+from tests.support.etcd import WritableEtcd
 
 _TURNS = 3
 
@@ -20,7 +21,7 @@ def _seed(plane, count):
     head = {"apiVersion": "v1", "kind": "Secret", "type": "Opaque", "data": data}
     names = [f"s{number:06}" for number in range(count)]
     metadata = ({"name": name, "namespace": "default", "uid": str(uuid.uuid4())} for name in names)
-    plane.etcd.put(
+    WritableEtcd(plane.etcd.url).put(
         (f"/registry/secrets/default/{own['name']}", json.dumps(head | {"metadata": own}).encode())
         for own in metadata
     )

@@ -19,6 +19,7 @@ from e2e.support.proxy import Proxy, Via
 from e2e.support.waiting import eventually
 from e2e.support.webhooks import Admission
 from restow.sandbox.binaries import kubernetes_version
+from tests.support.etcd import WritableEtcd
 from tests.support.schemas import PLAIN
 
 SECRETS, CONFIG_MAPS = (f"/api/v1/namespaces/default/{plural}" for plural in ("secrets", "configmaps"))
@@ -91,7 +92,7 @@ def test_a_key_is_rotated_and_removed(site):
         cluster.call("POST", CONFIG_MAPS, {"metadata": {"name": f"c{number:02}"}})
     plain = {"apiVersion": "v1", "kind": "Secret", "data": DATA, "type": "Opaque"}
     plain["metadata"] = {"name": "plain", "namespace": "default", "uid": "1"}
-    plane.etcd.put([("/registry/secrets/default/plain", json.dumps(plain).encode())])
+    WritableEtcd(plane.etcd.url).put([("/registry/secrets/default/plain", json.dumps(plain).encode())])
     under_old_key = dict(plane.etcd.items("/registry/secrets/"))["default/s00"]
 
     # One server has the new key first, and the other not yet.
@@ -192,12 +193,12 @@ def test_a_key_is_rotated_and_removed(site):
     assert verdicts == {"secrets": "encrypted", "namespaces": "unencrypted", "pods": "empty"}
 
     # What one object under a removed key does.
-    plane.etcd.put([("/registry/secrets/default/s00", under_old_key)])
+    WritableEtcd(plane.etcd.url).put([("/registry/secrets/default/s00", under_old_key)])
     eventually(lambda: cluster.request("GET", "/api/v1/secrets", timeoutSeconds=5).status_code == 500)
     lost = restow("keys", "secrets", kubeconfig=plane.kubeconfig)
     assert (lost.code, entry(lost, "secrets")["verdict"]) == (1, "unproven")
     assert "Put the key back" in lost.stdout
-    plane.etcd.put([("/registry/secrets/default/s04", under_old_key)])
+    WritableEtcd(plane.etcd.url).put([("/registry/secrets/default/s04", under_old_key)])
     for command in ("keys", "rewrite"):
         lost = restow(command, "secrets", kubeconfig=plane.kubeconfig)
         (problem,) = entry(lost, "secrets")["problems"]

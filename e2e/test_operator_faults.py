@@ -13,6 +13,7 @@ from e2e.support.proxy import DROP, DROP_REPLY, Status
 from e2e.support.upgrades import flipped
 from e2e.support.waiting import eventually
 from restow.sandbox.installation import account_token, install
+from tests.support.etcd import WritableEtcd
 from tests.support.schemas import PLAIN, WITH_LEGACY
 
 QUICK_TAKEOVER = "--lease-duration=8s"
@@ -233,7 +234,7 @@ def test_it_outlives_a_restart_of_the_api_server_a_compaction_and_a_rotated_toke
     install(plane)
     token.write_text(account_token(plane))
     plane.apiserver.kill()
-    plane.etcd.compact()
+    WritableEtcd(plane.etcd.url).compact()
     plane.apiserver.start()
     plane.wait_ready(plane.server, plane.apiserver)
 

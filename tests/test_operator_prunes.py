@@ -120,7 +120,7 @@ def test_what_a_command_was_allowed_to_lose_is_not_put_down_to_another_writer(cl
 @pytest.mark.parametrize(("target", "warnings"), [("v1", []), ("v1alpha1", ["LostToAnotherWriter"])])
 def test_a_commands_note_allows_the_operator_no_loss_and_explains_none_elsewhere(cluster, target, warnings):
     kind = cluster.flipped({"old": {"legacy": "x"}}, {"v1alpha1": WITH_LEGACY, "v1": PLAIN})
-    note = given_up_condition(steps.with_storage(Crd(kind.crd()), target), [("spec", "legacy")], 0)
+    note = given_up_condition(Crd(kind.crd()).with_storage(target), [("spec", "legacy")], 0)
     cluster.patch(f"{kind.crd_path}/status", {"status": {"conditions": [note]}})
     cluster.operate(100)
     assert (cluster.automatic(kind).state, kind.specs()) == (

@@ -15,7 +15,8 @@ from restow.model.facts import BadInput
 from restow.sandbox.authority import Authority
 from restow.sandbox.binaries import SandboxError, control_plane_binaries
 from restow.sandbox.controlplane import Sandboxes
-from restow.sandbox.etcd import Etcd, prefix_of
+from restow.sandbox.etcd import prefix_of
+from tests.support.etcd import WritableEtcd
 from tests.support.words import raises
 
 # Answers every call with a revision, after it has noted its process id.
@@ -74,7 +75,7 @@ def test_an_issued_certificate_names_its_user_and_loopback_and_is_signed_by_the_
     assert (issued.not_valid_after_utc - datetime.now(UTC)).days == 1
 
 
-class Gateway(Etcd):
+class Gateway(WritableEtcd):
     """etcd's JSON gateway in memory. It has etcd's limit on a transaction, and passes on 70 keys at most."""
 
     def __init__(self):

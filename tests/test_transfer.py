@@ -10,12 +10,11 @@ import pytest
 from restow.authoring.roundtrip.generating import Generator
 from restow.model.facts import BadInput
 from restow.model.paths import covers, format_path
-from restow.model.values import dig, same
+from restow.model.values import dig, same, value_at
 from restow.report.wording import words
 from restow.rules.accounting import Refusal
 from restow.rules.checking import check_rules
 from restow.rules.conversion import Conversion, Transfer
-from restow.rules.places import value_at
 from tests.conversions import BOOLEAN, NUMBER, crd_of, listed, random_conversion, read, rules_of, widget
 from tests.support.schemas import INTEGER, OPEN, STRING, fields
 

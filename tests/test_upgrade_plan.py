@@ -6,7 +6,6 @@ import random
 import pytest
 
 from restow.check.comparing import paired
-from restow.check.installer_apply import with_spec
 from restow.model.checks import Check, Result
 from restow.model.crd import Crd
 from restow.model.facts import Again, Fact, Notice, restow
@@ -247,8 +246,8 @@ def test_the_old_version_borrows_every_field_of_the_new_one_and_gives_it_back(se
     spec.get("inner", {}).get("properties") or spec.get("inner", {}).pop("properties", None)
     spec.get("ports", {"items": {}})["items"].get("properties") or spec.pop("ports", None)
     spec["note"] = {"type": "string"}
-    present = Crd(with_spec(Crd(full), versions=[old]).raw | {"status": {"storedVersions": ["v1beta1"]}})
-    release = with_spec(Crd(full), versions=[old | {"storage": False}, new])
+    present = Crd(Crd(full).with_spec(versions=[old]).raw | {"status": {"storedVersions": ["v1beta1"]}})
+    release = Crd(full).with_spec(versions=[old | {"storage": False}, new])
     obj = dict(zip(("spec", "status"), edits.contents(source, full), strict=True))
 
     for interim in (while_migrating(release, present), bridge(present, release)):

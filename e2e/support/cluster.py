@@ -11,6 +11,7 @@ from e2e.support.kinds import CRDS, Kind
 from e2e.support.waiting import eventually
 from restow.sandbox.etcd import prefix_of
 from tests.support.command import RESTOW, run_restow
+from tests.support.etcd import WritableEtcd
 from tests.support.schemas import PLAIN
 
 # A healthy API server turns a request away with Retry-After while it rebuilds a CRD's handler or cache.
@@ -28,7 +29,7 @@ def client_for(kubeconfig):
 class Cluster:
     def __init__(self, plane, kubeconfig=None):
         self.plane = plane
-        self.etcd = plane.etcd
+        self.etcd = WritableEtcd(plane.etcd.url)
         self.kubectl = plane.kubectl
         self.kubeconfig = kubeconfig or plane.kubeconfig
         self._client = client_for(self.kubeconfig)

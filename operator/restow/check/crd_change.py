@@ -6,7 +6,7 @@ from typing import Any
 
 from restow.model.crd import Crd
 from restow.model.ordinary_writes import preferred_version
-from restow.model.values import Json, dig, same
+from restow.model.values import dig, same
 from restow.model.versions import ranked
 
 _MAY_BE_FALSE = ("default", "example", "additionalProperties")
@@ -77,7 +77,7 @@ class CrdChange:
 
     @property
     def same_webhook(self) -> bool:
-        return _address(self.present) == _address(self.release)
+        return self.present.webhook_address == self.release.webhook_address
 
     @property
     def drops_webhook(self) -> bool:
@@ -114,12 +114,6 @@ def names_of(crd: Crd) -> dict[str, list[str]]:
         "listKind": [str(names.get("listKind") or f"{crd.kind}List")],
         "categories": [*map(str, categories)] if isinstance(categories, list) else [],
     }
-
-
-def _address(crd: Crd) -> Json | None:
-    if crd.webhook is None:
-        return None
-    return {"url": crd.webhook.get("url"), "port": 443} | (crd.webhook.get("service") or {})
 
 
 def _shape(crd: Crd) -> list[object]:

@@ -8,6 +8,8 @@ from restow.files.helm_output import in_crds_folder
 from restow.files.reading import helm_source
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice, kubectl
+from restow.model.installers import marks_of
+from restow.model.ownership import entries_in
 from restow.model.reasons import Reason
 from restow.model.values import Json
 
@@ -63,12 +65,8 @@ def helm_release_of(metadata: Json) -> str | None:
     return f"{marks.get('meta.helm.sh/release-namespace', '')}/{name}" if name else None
 
 
-def _marks(metadata: Json) -> dict[str, str]:
-    return {**(metadata.get("labels") or {}), **(metadata.get("annotations") or {})}
-
-
 def owners_of(metadata: Json) -> Iterator[Owner]:
-    marks = _marks(metadata)
+    marks = marks_of(metadata)
     if release := helm_release_of(metadata):
         yield Owner(HELM, release, marks.get(POLICY) == "keep", ("annotate", f"{POLICY}=keep"))
     if name := marks.get(f"{_FLUX}name"):
@@ -88,14 +86,14 @@ def owners_of(metadata: Json) -> Iterator[Owner]:
 
 def marked_to_keep(metadata: Json) -> bool:
     """Says whether a CRD in a release's files asks any installer not to delete it."""
-    marks = _marks(metadata)
+    marks = marks_of(metadata)
     kept = marks.get(POLICY) == "keep" or marks.get(f"{_FLUX}prune") == "disabled"
     return kept or "Prune=false" in (marks.get(_ARGO_OPTIONS) or "")
 
 
 def _argo_application(metadata: Json, marks: Mapping[str, str]) -> str:
     """Argo CD prunes a CRD only if it carries its tracking mark, which a chart may have put there."""
-    managers = (str(entry.get("manager")) for entry in metadata.get("managedFields") or ())
+    managers = (str(entry.get("manager")) for entry in entries_in(metadata))
     by_argo = any(manager.startswith("argocd-") for manager in managers)
     labelled = marks.get("app.kubernetes.io/instance", "") if by_argo else ""
     tracked = marks.get("argocd.argoproj.io/tracking-id", "").partition(":")[0]

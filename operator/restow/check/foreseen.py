@@ -9,8 +9,8 @@ from restow.check.deletions import Deletion, helm_release_of
 from restow.check.waivers import Waiver
 from restow.kube.client import Api
 from restow.model.facts import Notice
-from restow.model.ownership import manager_of, version_of
-from restow.model.values import Json, object_name
+from restow.model.ownership import entries_in, manager_of, version_of
+from restow.model.values import Json, name_of
 from restow.retire.checks.helm_releases import Releases, find_releases
 from restow.retire.checks.writers import Writers
 from restow.retire.search import Search, Shared
@@ -45,9 +45,9 @@ class Foreseen:
 
     def observe(self, writers: Writers, version: str, metadata: Json) -> None:
         """Helm stops writing the release's own objects through an old version, though its entry names it."""
-        entries = metadata.get("managedFields") or ()
+        entries = entries_in(metadata)
         ours = helm_release_of(metadata) in self.releases
         own = [entry for entry in entries if ours and manager_of(entry) == "helm"]
         writers.observe(metadata | {"managedFields": [entry for entry in entries if entry not in own]})
         if version in map(version_of, own):
-            writers.labelled.count(["helm"], object_name(metadata.get("namespace"), metadata["name"]))
+            writers.labelled.count(["helm"], name_of(metadata))

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from restow.model.crd import Crd
 from restow.model.installers import Tool, tool_of
-from restow.model.ownership import MANAGER, entries_of
+from restow.model.ownership import MANAGER, entries_of, is_apply, owns
 from restow.model.schema.claims import LAST_APPLIED, last_applied
 from restow.model.values import Json, dig, encode
 
 _LEGACY = "preserveUnknownFields"
 _FORCING = ("kustomize-controller", "helm-controller", "argocd-controller")
-_KUBECTL = ("kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "before-first-apply")
+BY_KUBECTL = ("kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "before-first-apply")
 # Installers put these on what they apply, so the files lack them.
 _MARKS = (
     *("meta.helm.sh/", "app.kubernetes.io/managed-by", "argocd.argoproj.io/tracking-id"),
@@ -83,39 +83,34 @@ def applied_client_side(crd: Crd) -> bool:
 def as_merged(present: Crd, release: Crd) -> Crd:
     """Returns the release with what its installer's apply leaves in place, as far as no dry run is needed."""
     release, entries = with_legacy_flag(present, release), entries_of(present.raw)
-    installers = {entry.get("manager") for entry in entries if _owns(entry, "versions")}.union(_KUBECTL)
+    installers = {
+        *BY_KUBECTL,
+        *(entry.get("manager") for entry in entries if owns(entry, "spec", "versions")),
+    }
     others = any(
         dig(entry, "fieldsV1", "f:spec", "f:conversion", "f:strategy") == {}
         for entry in entries
-        if entry.get("manager") not in installers and not _owns(entry, "group")
+        if entry.get("manager") not in installers and not owns(entry, "spec", "group")
     )
     replaces = tool_of(present) is Tool.OLM or _argo_option(present, release, "Replace=true")
     stays = present.webhook and others and "conversion" not in release.spec and not replaces
-    return with_spec(release, conversion=present.spec["conversion"]) if stays else release
+    return release.with_spec(conversion=present.spec["conversion"]) if stays else release
 
 
 def with_legacy_flag(present: Crd, release: Crd) -> Crd:
     """An apply removes only a field that it set before. OLM replaces the whole CRD."""
     if not present.spec.get(_LEGACY) or _LEGACY in release.spec or tool_of(present) is Tool.OLM:
         return release
-    applies = (entry for entry in entries_of(present.raw) if entry.get("operation") == "Apply")
-    was_set = dig(last_applied(present.metadata), "spec", _LEGACY) or any(_owns(e, _LEGACY) for e in applies)
-    return release if was_set else with_spec(release, preserveUnknownFields=True)
-
-
-def with_spec(crd: Crd, **fields: object) -> Crd:
-    return Crd(crd.raw | {"spec": crd.spec | fields})
+    applied = any(is_apply(entry) and owns(entry, "spec", _LEGACY) for entry in entries_of(present.raw))
+    was_set = applied or dig(last_applied(present.metadata), "spec", _LEGACY)
+    return release if was_set else release.with_spec(preserveUnknownFields=True)
 
 
 def with_stored_versions(release: Crd, present: Crd) -> Crd:
     """Lets a dry run get past the stored versions that the release lacks, to show whatever else is wrong."""
     lacking = (name for name in present.stored if name in present.versions and name not in release.versions)
     kept = [present.versions[name] | {"served": False, "storage": False} for name in lacking]
-    return with_spec(release, versions=[*release.spec["versions"], *kept])
-
-
-def _owns(entry: Json, field: str) -> bool:
-    return dig(entry, "fieldsV1", "f:spec", f"f:{field}") is not None
+    return release.with_spec(versions=[*release.spec["versions"], *kept])
 
 
 def applier(crd: Crd) -> str:
@@ -123,9 +118,11 @@ def applier(crd: Crd) -> str:
     appliers = [
         entry
         for entry in entries_of(crd.raw)
-        if entry.get("operation") == "Apply" and entry.get("manager") != MANAGER and _owns(entry, "group")
+        if is_apply(entry) and entry.get("manager") != MANAGER and owns(entry, "spec", "group")
     ]
-    latest = max(appliers, key=lambda entry: (_owns(entry, "versions"), entry.get("time", "")), default={})
+    latest = max(
+        appliers, key=lambda entry: (owns(entry, "spec", "versions"), entry.get("time", "")), default={}
+    )
     return str(latest.get("manager", ""))
 
 

@@ -14,6 +14,7 @@ from restow.engine.validation.validator import Validator
 from restow.kube.client import Api
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice, Place
+from restow.model.ownership import version_of
 from restow.model.paths import Path, allowed, format_path
 from restow.model.reasons import Reason
 from restow.model.schema.claims import holds, values_at
@@ -32,7 +33,7 @@ async def check_manifests(results: Sequence[CheckedCrd], request: Request, bench
     sound: dict[tuple[str, str], list[tuple[Json, Place]]] = defaultdict(list)
     for crd, manifest, place in found.sound:
         if b"${" not in encode(manifest):  # Flux and envsubst fill these in later
-            sound[crd.name, manifest["apiVersion"].rpartition("/")[2]].append((manifest, place))
+            sound[crd.name, version_of(manifest)].append((manifest, place))
     # A file that cannot be read may hold manifests of any CRD.
     for checked in [checked for checked in results if checked.change != "unchanged"] or results:
         checked.problems += found.problems.get("", ())

@@ -169,17 +169,13 @@ def cluster_options(command: Command) -> Command:
 
 
 def complete_crds(context: click.Context, _: click.Parameter, start: str) -> list[str]:
-    from restow.kube.paging import objects
-    from restow.model.resources import CRDS
-
-    async def names(api: Api) -> list[str]:
-        return [crd["metadata"]["name"] async for crd in objects(api, CRDS, metadata_only=True)]
+    from restow.kube.crds import crd_names
 
     flags = {**context.find_root().params, **{key: value for key, value in context.params.items() if value}}
     cluster = Cluster(
         kubeconfig=flags.get("kubeconfig"), contexts=(flags.get("contexts") or ())[:1], timeout=3
     )
     try:
-        return [name for name in cluster.run(names) if name.startswith(start)]
+        return [name for name in cluster.run(crd_names) if name.startswith(start)]
     except RestowError:
         return []

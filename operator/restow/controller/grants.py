@@ -13,8 +13,9 @@ import tenacity
 
 from restow.kube import errors
 from restow.kube.client import Api
+from restow.kube.crds import crd_names
 from restow.kube.paging import objects
-from restow.model.resources import API_SERVICES, CRDS, Resource
+from restow.model.resources import API_SERVICES, Resource
 from restow.model.values import Json, dig
 from restow.report.wording import words
 
@@ -85,7 +86,7 @@ class Grants:
 
     async def _write(self, role: Json) -> None:
         api = self._api
-        crds = {crd["metadata"]["name"] async for crd in objects(api, CRDS, metadata_only=True)}
+        crds = set(await crd_names(api))
         others = objects(api, API_SERVICES, selectors=_NOT_FOR_A_CRD)
         rules = granted_rules(crds, {service["spec"].get("group") async for service in others})
         before = role.get("rules") or []

@@ -10,8 +10,8 @@ from restow.controller.retirement_steps import RetirementSteps
 from restow.controller.status_updates import blocker, enter, save, show, show_dry_run
 from restow.engine.pacing import Pace, object_bucket
 from restow.kube import errors
-from restow.kube.client import METADATA_LIST
 from restow.kube.crds import CrdChanged, read_crd
+from restow.kube.paging import peek
 from restow.migrate import steps
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice
@@ -123,7 +123,7 @@ class MigrationSteps:
         """Proves every object for the move of the flag. It only reads, so no window cuts it short."""
         memory, began = self._look.memory, self._api.now()
         memory.proof = None
-        head = await self._api.get(MIGRATIONS.path(), {"limit": 1}, accept=METADATA_LIST)
+        head = await peek(self._api, MIGRATIONS)
         self._outcome = await steps.clear_to_move_flag(self._job, self._crd, self._status.target)
         if self._outcome.ok:
             subject = self._crd.revision, self._migration.generation

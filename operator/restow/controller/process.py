@@ -19,9 +19,10 @@ from restow.engine.job import Job
 from restow.engine.pacing import Pace, byte_bucket, object_bucket
 from restow.guard.history import History
 from restow.kube import errors
-from restow.kube.client import METADATA_LIST, Api
+from restow.kube.client import Api
 from restow.kube.crds import CrdChanged
 from restow.kube.leases import Lease
+from restow.kube.paging import peek
 from restow.kube.retries import logged
 from restow.kube.tasks import task_group
 from restow.model.facts import BadInput, Fact, Problem, kubectl
@@ -57,7 +58,7 @@ class Settings:
 async def operate(api: Api, settings: Settings) -> None:
     try:
         for resource in (MIGRATIONS, CRDS):
-            await api.get(resource.path(), {"limit": 1}, accept=METADATA_LIST)
+            await peek(api, resource)
     except (errors.NotServed, errors.NotFound):
         raise Problem(Reason.NOT_INSTALLED, Fact("operator.no-migrations"), _INSTALL) from None
     job = Job(

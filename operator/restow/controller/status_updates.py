@@ -58,7 +58,7 @@ def blocker(outcome: Outcome) -> Notice:
     """Returns the first thing that stopped a step, or that blocks its objects."""
     if outcome.problems:
         return outcome.problems[0]
-    (_, first), *others = Advice.of(outcome).blockers(outcome.tally)
+    (_, first), *others = Advice(outcome).blockers()
     return Notice(first.reason, Fact("migration.blocked", cause=first, others=len(others)))
 
 

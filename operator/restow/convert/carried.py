@@ -3,10 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from restow.convert.trees import Moves
 from restow.model.durations import parse_duration
 from restow.model.facts import BadInput, Fact, RestowError
-from restow.model.paths import Path
+from restow.model.paths import Moves, Path
 from restow.model.values import Json, same
 
 

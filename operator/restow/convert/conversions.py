@@ -8,14 +8,14 @@ from restow.convert.carried import Carried, Refused, is_respelled
 from restow.convert.fitting import undeclared
 from restow.convert.request import Request, Targets
 from restow.convert.tracing import Tracer
-from restow.convert.trees import Moves, has, without
+from restow.convert.trees import without
 from restow.kube.conversion_webhook import WebhookClient, WebhookRefused, WebhookUnreachable, reach
 from restow.model.crd import Crd
 from restow.model.facts import BadInput, Fact, RestowError, quoted
-from restow.model.paths import Path
+from restow.model.paths import Moves, Path
 from restow.model.redaction import redact
 from restow.model.schema.object_meta import malformed
-from restow.model.values import Json, differences, dig
+from restow.model.values import Json, differences, dig, has
 from restow.rules.accounting import Refusal, Transferred
 from restow.rules.conversion import Transfer
 from restow.rules.kept.annotation import KEPT_PREFIX

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 from restow.convert.mentions import Mention
 from restow.convert.spots import File, Spot
-from restow.convert.trees import Moves, moved, put
+from restow.convert.trees import moved, put
 from restow.files.source import encoded_like
 from restow.files.splicing import Entangled, spliced
 from restow.model.facts import Fact
+from restow.model.paths import Moves
 from restow.model.reasons import Reason
 from restow.model.values import dig, same
 

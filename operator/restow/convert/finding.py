@@ -14,10 +14,11 @@ from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice
 from restow.model.paths import Path
 from restow.model.reasons import Reason
+from restow.model.schema.claims import LAST_APPLIED
 from restow.model.values import Json, children
 
 _API_VERSION = re.compile(r"(?<![\w.-])([a-z0-9-]++(?:\.[a-z0-9-]++)++)/(v[0-9][a-z0-9]*)")
-_NOT_TEXT = frozenset({"apiVersion", "kubectl.kubernetes.io/last-applied-configuration"})
+_NOT_TEXT = frozenset({"apiVersion", LAST_APPLIED})
 
 
 class Finder:

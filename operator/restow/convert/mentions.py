@@ -9,10 +9,9 @@ from typing import Any
 from restow.convert.spots import File, Spot
 from restow.convert.templates import HOLE, without_holes
 from restow.convert.terraform import moving_commands
-from restow.convert.trees import Moves
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice, Place, Remedy
-from restow.model.paths import Path, format_path
+from restow.model.paths import Moves, Path, format_path
 from restow.model.reasons import Reason
 from restow.model.values import Json, children, dig, same
 

@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from restow.convert.carried import Carried, Refused, is_respelled, same_duration
-from restow.convert.trees import Moves, has, put, without
-from restow.model.paths import Path, covers
+from restow.convert.trees import put, without
+from restow.model.paths import Moves, Path, covers
 from restow.model.schema.tree import ANYTHING, Schema
-from restow.model.values import Json, children, differences, dig, same
+from restow.model.values import Json, children, differences, dig, has, same
 
 _EMPTY: tuple[Any, ...] = (None, "", 0, [], {})
 

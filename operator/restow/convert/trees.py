@@ -3,18 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from restow.model.paths import Path
-from restow.model.values import Json, children, dig
+from restow.model.paths import Moves, Path
+from restow.model.values import Json, children, dig, has
 
 Keys = tuple[str, ...]  # a path without its steps into lists
-Moves = dict[Path, list[Path]]  # where the value at each path goes; nowhere, if it is removed
-
-
-def has(value: Any, path: Path) -> bool:
-    parent = dig(value, *path[:-1])
-    if isinstance(parent, list):
-        return isinstance(path[-1], int) and path[-1] < len(parent)
-    return isinstance(parent, dict) and path[-1] in parent
 
 
 def put(value: Any, path: Path, item: Any) -> Any:

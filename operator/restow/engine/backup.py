@@ -16,7 +16,7 @@ from restow.kube.paging import objects
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Problem
 from restow.model.nesting import is_too_deep
-from restow.model.ownership import entries_of
+from restow.model.ownership import entries_of, version_of
 from restow.model.reasons import Reason
 from restow.model.schema.comparison import lossy_paths
 from restow.model.values import Json, content, differences, dig, encode
@@ -100,7 +100,7 @@ def _losses(obj: Json, after: Json) -> Json:
 def _save(folder: Path, crd_name: str, obj: Json, note: Json) -> None:
     metadata = obj["metadata"]
     note = {"uid": metadata["uid"]} | note | {"owners": entries_of(obj)}
-    parts = (crd_name, metadata.get("namespace"), metadata["name"], obj["apiVersion"].rpartition("/")[2])
+    parts = (crd_name, metadata.get("namespace"), metadata["name"], version_of(obj))
     stem = "_".join(quote(part, safe="") for part in parts if part)
     if len(stem) > _LONGEST_STEM:
         stem = f"{stem[:_LONGEST_STEM]}_{hashlib.sha256(stem.encode()).hexdigest()[:16]}"

@@ -12,11 +12,11 @@ from restow.model.findings import Finding, Tally, blocks
 from restow.model.migration.checkpoint import written_since
 from restow.model.outcome import Outcome, Progress, Stage
 from restow.model.reasons import Reason
-from restow.model.resources import SECRETS, Resource
+from restow.model.resources import CONFIG_MAPS, SECRETS, Resource
 from restow.model.values import Json, dig
 
 # Kubernetes' own admission plugins leave these alone. Elsewhere they may act: a Pod is given tolerations.
-_INERT = (SECRETS, Resource("", "v1", "configmaps"))
+_INERT = (SECRETS, CONFIG_MAPS)
 # For the cap on bytes written, as a Secret's metadata does not show its size.
 _SECRET_BYTES, _HELM_RECORD_BYTES = 4 << 10, 128 << 10
 

@@ -10,8 +10,8 @@ from restow.engine.outage import Outage
 from restow.engine.pacing import Pace, Throttle
 from restow.engine.views import Views, key_of
 from restow.kube import errors
-from restow.kube.client import METADATA_LIST, Params
-from restow.kube.paging import MOST_ITEMS, Page, Pager
+from restow.kube.client import Params
+from restow.kube.paging import MOST_ITEMS, Page, Pager, peek
 from restow.kube.tasks import task_group
 from restow.model.findings import Finding
 from restow.model.migration.checkpoint import written_since
@@ -147,7 +147,7 @@ class Scan:
     async def _run_over_changes(self, visitor: Visitor) -> None:
         """Visits what was written after `job.since`. It raises Expired if etcd no longer has that history."""
         self.began_at = reached = self._job.since
-        head = await self._job.api.get(self._resource.path(), {"limit": 1}, accept=METADATA_LIST)
+        head = await peek(self._job.api, self._resource)
         # A watch ends after its time, whether or not it has delivered all that there is.
         while written_since(reached, head["metadata"]["resourceVersion"]):
             events = await self._changes(reached)

@@ -6,20 +6,21 @@ from typing import Any
 
 from restow.model.facts import Fact
 from restow.model.paths import Path
+from restow.model.schema.tree import CEL, EMBEDDED, INT_OR_STRING, LIST_KEYS, LIST_TYPE, PRESERVE
 from restow.model.values import Json, dig
 
 # A shape is a type, a list with the shape of its items, or a mapping with the shapes of its keys.
 # The key * stands for all, and one that ends in ! is required.
 _SCHEMA: Json = {
-    **dict.fromkeys(("type", "format", "pattern", "x-kubernetes-list-type"), str),
-    **dict.fromkeys(("nullable", "exclusiveMinimum", "exclusiveMaximum", "x-kubernetes-int-or-string"), bool),
-    **dict.fromkeys(("x-kubernetes-preserve-unknown-fields", "x-kubernetes-embedded-resource"), bool),
+    **dict.fromkeys(("type", "format", "pattern", LIST_TYPE), str),
+    **dict.fromkeys(("nullable", "exclusiveMinimum", "exclusiveMaximum", INT_OR_STRING), bool),
+    **dict.fromkeys((PRESERVE, EMBEDDED), bool),
     **{f"{end}{what}": int for end in ("min", "max") for what in ("Length", "Items", "Properties")},
     **dict.fromkeys(("minimum", "maximum", "multipleOf"), float),
     "enum": list,
     "required": [str],
-    "x-kubernetes-list-map-keys": [str],
-    "x-kubernetes-validations": [dict],
+    LIST_KEYS: [str],
+    CEL: [dict],
 }
 _SCHEMA |= {"properties": {"*": _SCHEMA}, "items": _SCHEMA, "not": _SCHEMA, "additionalProperties": _SCHEMA}
 _SCHEMA |= {key: [_SCHEMA] for key in ("allOf", "anyOf", "oneOf")}

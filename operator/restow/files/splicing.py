@@ -17,10 +17,8 @@ from restow.files.parsing import parse_documents
 from restow.files.scalar_text import inline, literal, respelled
 from restow.files.source import Source, encoded_like
 from restow.model.facts import BadInput
-from restow.model.paths import Path
+from restow.model.paths import Moves, Path
 from restow.model.values import Json, dig, encode, same
-
-Moves = dict[Path, list[Path]]  # where the value at each old path went; nowhere if it was deleted
 
 _BLOCK_HEADER = re.compile(r" ?\|[-+0-9]*")
 _COMMA = re.compile(r"^((?:\s|#.*\n)*), ?")

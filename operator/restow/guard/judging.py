@@ -14,14 +14,15 @@ from restow.guard.history import History
 from restow.guard.prunes import judge_prune
 from restow.guard.review import NO_VERDICT, Operation, Review, Verdict
 from restow.kube import errors
-from restow.kube.client import METADATA_LIST, Api
+from restow.kube.client import Api
+from restow.kube.paging import count_in, peek
 from restow.model.facts import Fact, Notice, Problem, Remedy, kubectl, restow
 from restow.model.guard import ALLOW_DELETE, ALLOW_LOSS
 from restow.model.next_apply import relabelling
 from restow.model.outcome import Progress
 from restow.model.reasons import Reason
 from restow.model.resources import MIGRATIONS
-from restow.model.values import object_name
+from restow.model.values import name_of
 
 _PATIENCE_SECONDS = 2
 _STALL_SECONDS = 12
@@ -59,7 +60,7 @@ async def judge(api: Api, history: History, review: Review, since: str = "") -> 
 
 async def _judge_change(job: Job, review: Review) -> Verdict:
     present, proposed = review.present, review.proposed
-    now = await job.api.get(MIGRATIONS.path(), {"limit": 1}, accept=METADATA_LIST)
+    now = await peek(job.api, MIGRATIONS)
     # A webhook that hangs would hold up the very change that mends it.
     may_mend = present.webhook is not None and present.webhook != proposed.webhook
     try:
@@ -103,11 +104,10 @@ async def _judge_deletion(api: Api, review: Review) -> Verdict:
     crd, fact = review.present, Fact("guard.deletes-unreadable")
     with contextlib.suppress(TimeoutError, *_UNREADABLE):
         async with asyncio.timeout(_HANGING_SECONDS if crd.webhook else None):
-            page = await api.get(crd.resource(crd.listable[0]).path(), {"limit": 1}, accept=METADATA_LIST)
+            page = await peek(api, crd.resource(crd.listable[0]))
         if not page["items"]:
             return Verdict(revision=page["metadata"]["resourceVersion"])
-        first, count = page["items"][0]["metadata"], 1 + page["metadata"].get("remainingItemCount", 0)
-        fact = Fact("guard.deletes", count=count, example=object_name(first.get("namespace"), first["name"]))
+        fact = Fact("guard.deletes", count=count_in(page), example=name_of(page["items"][0]["metadata"]))
     if review.may_delete:
         return Verdict(allowed=(Notice(Reason.ALLOWED_LOSS, fact),))
     allow = _annotating(review, ALLOW_DELETE, "true")

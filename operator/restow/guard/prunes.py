@@ -16,8 +16,8 @@ from restow.model.findings import Finding
 from restow.model.outcome import Outcome
 from restow.model.reasons import Reason
 from restow.model.resources import CRDS
-from restow.model.schema.tree import prune
-from restow.model.values import object_name, same
+from restow.model.schema.tree import keeps_all
+from restow.model.values import object_name
 
 
 async def judge_prune(job: Job, review: Review, spans: Sequence[Span]) -> Verdict:
@@ -62,7 +62,7 @@ class _Census(Visitor):
         crd, (version, view) = self._crd, next(iter(views.read.items()))
         staying = [crd.schema(name) for name in crd.stored if name not in self._going]
         shown = crd.webhook is None and version in self._going
-        return shown and not any(same(view, prune(view, schema)) for schema in staying)
+        return shown and not any(keeps_all(view, schema) for schema in staying)
 
 
 async def _storage_at(api: Api, crd: Crd, revision: int) -> str | None:

@@ -10,6 +10,7 @@ from restow.guard.identity import Identity, identity_in, new_identity
 from restow.kube import errors
 from restow.kube.client import Api
 from restow.kube.retries import retrying
+from restow.kube.swapping import as_read
 from restow.model.facts import Fact, Problem
 from restow.model.guard import CONFIGURATIONS, NAME
 from restow.model.reasons import Reason
@@ -45,7 +46,7 @@ async def _set_up(api: Api, namespace: str, url: str | None, renew: bool) -> Set
     async def trust(identity: Identity, bundle: bytes) -> None:
         client = _address(address, url, identity) | {"caBundle": base64.b64encode(bundle).decode()}
         webhooks = [webhook | {"clientConfig": client} for webhook in configuration["webhooks"]]
-        await api.patch(CONFIGURATIONS.path(name=NAME), _guarded(configuration) | {"webhooks": webhooks})
+        await api.patch(CONFIGURATIONS.path(name=NAME), as_read(configuration, {"webhooks": webhooks}))
 
     if present and not renew and present.serves(host, api.now()):
         if not _trusts(configuration, present, url):
@@ -54,7 +55,7 @@ async def _set_up(api: Api, namespace: str, url: str | None, renew: bool) -> Set
     identity = new_identity(host, api.now(), present.token if present else None)
     await trust(identity, identity.certificate + (present.certificate if present else b""))
     await asyncio.sleep(_SPREAD_SECONDS if present else 0)
-    await api.patch(SECRETS.path(namespace, NAME), _guarded(secret) | {"data": identity.secret_data})
+    await api.patch(SECRETS.path(namespace, NAME), as_read(secret, {"data": identity.secret_data}))
     return Setup(host, identity.expires, renewed=True)
 
 
@@ -70,7 +71,3 @@ def _trusts(configuration: Json, identity: Identity, url: str) -> bool:
         and identity.certificate in base64.b64decode(client.get("caBundle", ""))
         for client in clients
     )
-
-
-def _guarded(obj: Json) -> Json:
-    return {"metadata": {"resourceVersion": obj["metadata"]["resourceVersion"]}}

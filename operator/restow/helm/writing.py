@@ -4,7 +4,7 @@ import contextlib
 import functools
 from collections.abc import AsyncIterator, Collection, Sequence
 
-from restow.check.installer_apply import applier, with_spec
+from restow.check.installer_apply import applier
 from restow.helm.forecast import Forecast
 from restow.kube import errors
 from restow.kube.client import Api
@@ -17,7 +17,7 @@ from restow.model.guard import JUDGED
 from restow.model.ownership import MANAGER, entries_of
 from restow.model.resources import CRDS
 from restow.upgrade.applying import ChangedMeanwhile, apply_crd, create_by_apply
-from restow.upgrade.interim import still_serving, while_migrating, with_flag_on
+from restow.upgrade.interim import still_serving, while_migrating
 from restow.upgrade.manifest import body_of, is_same
 from restow.upgrade.planning import CrdPlan
 
@@ -38,11 +38,11 @@ async def apply_ahead(api: Api, plan: CrdPlan, forecast: Forecast, release: str)
     if (present := plan.present) is None:
         return await _create(api, plan.release, forecast, release)
     crd = still_serving(plan.release, present, {*present.served, present.storage})
-    crd = with_flag_on(crd, present.storage)
+    crd = crd.with_storage(present.storage)
     if applier(present):
         return await apply_crd(api, crd, present)
     webhook = {"conversion": crd.spec["conversion"]} if crd.webhook and not present.webhook else {}
-    wanted = with_spec(present, versions=crd.spec["versions"], **webhook)
+    wanted = present.with_spec(versions=crd.spec["versions"], **webhook)
     return await edit_crd(api, await keep_on_record(api, present), wanted)
 
 

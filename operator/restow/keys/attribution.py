@@ -42,17 +42,13 @@ class Attribution(Visitor):
 
     async def run(self, outcome: Outcome) -> None:
         # No page is read ahead: a list can decrypt too, and would stand in for reads that were not counted.
-        pager, token = Pager(self._job.api, [self._resource], metadata_only=True), ""
-        while True:
-            page = await pager.page(token)
+        async for page in Pager(self._job.api, [self._resource], metadata_only=True).pages():
             outcome.tally.remaining = len(page.items) + page.remaining
             if page.items:
                 await self._job.report(Progress(Stage.PROVING, outcome=outcome))
                 await self._count([self._scan.views(*key_of(item)) for item in page.items])
             outcome.tally.done += len(page.items)
             outcome.tally.remaining = page.remaining
-            if not (token := page.token):
-                return
 
     async def _count(self, batch: list[Views]) -> None:
         holdings = self._holdings

@@ -76,7 +76,7 @@ async def _the_rest(api: Api, survey: KeySurvey, choice: Choice) -> Choice:
         with contextlib.suppress(errors.ApiError):  # the full reading meets it again, and reports it
             page = await api.get(item.resource.path(), {"limit": 1}, accept=METADATA_LIST, patience=0)
             for metadata in (obj["metadata"] for obj in page["items"] or ()):
-                path = item.resource.path(metadata.get("namespace"), metadata["name"])
+                path = item.resource.path_of(metadata)
                 await api.get(path, accept=METADATA, patience=0)
                 sampled.append(item.name)
     census = await next_census(api, survey.first)

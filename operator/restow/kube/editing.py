@@ -6,7 +6,7 @@ from typing import Any
 from restow.kube import errors
 from restow.kube.client import Api
 from restow.kube.crds import CrdChanged, crd_not_found
-from restow.kube.swapping import swap
+from restow.kube.swapping import as_read, swap
 from restow.model.crd import Crd
 from restow.model.guard import JUDGED
 from restow.model.installers import handed_back
@@ -16,9 +16,8 @@ from restow.model.values import Json
 
 async def patch_as_read(api: Api, crd: Crd, patch: Json) -> Crd:
     """Sends a merge patch, to the status if it has one. Raises Conflict if `crd` has been written since."""
-    metadata = patch.get("metadata", {}) | {"resourceVersion": crd.metadata["resourceVersion"]}
     path = CRDS.path(name=crd.name) + ("/status" if "status" in patch else "")
-    return Crd(await api.patch(path, patch | {"metadata": metadata}))
+    return Crd(await api.patch(path, as_read(crd.raw, patch)))
 
 
 async def swap_crd(api: Api, name: str, edit: Callable[[Crd], Json | None]) -> Crd:
@@ -62,16 +61,9 @@ def _replacing(old: Any, new: Any) -> Any:
     return dict.fromkeys(old) | {key: _replacing(old.get(key), value) for key, value in new.items()}
 
 
-async def edit_versions(api: Api, crd: Crd, edit: Callable[[list[Json]], list[Json]]) -> Crd:
-    versions = edit(crd.spec["versions"])
-    return await edit_crd(api, crd, Crd(crd.raw | {"spec": crd.spec | {"versions": versions}}))
-
-
 async def set_served(api: Api, crd: Crd, version: str, served: bool) -> Crd:
-    def edit(versions: list[Json]) -> list[Json]:
-        return [item | {"served": served} if item["name"] == version else item for item in versions]
-
-    return await edit_versions(api, crd, edit)
+    versions = crd.versions | {version: crd.versions[version] | {"served": served}}
+    return await edit_crd(api, crd, crd.with_spec(versions=list(versions.values())))
 
 
 async def hand_back(api: Api, name: str, *, before_edit: Crd | None = None) -> Crd:

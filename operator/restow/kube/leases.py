@@ -8,6 +8,7 @@ import time
 from restow.kube import errors
 from restow.kube.client import Api
 from restow.kube.retries import TRANSIENT, retrying
+from restow.kube.swapping import as_read
 from restow.model.durations import format_time, parse_time
 from restow.model.ownership import MANAGER, entries_of
 from restow.model.resources import LEASES
@@ -77,8 +78,7 @@ class Lease:
             "leaseDurationSeconds": math.ceil(self._duration),
             "renewTime": self._now(),
         }
-        guard = {"resourceVersion": lease["metadata"]["resourceVersion"]}
-        claimed = await self._api.patch(self._path, {"metadata": guard, "spec": spec | more}, patience=0)
+        claimed = await self._api.patch(self._path, as_read(lease, {"spec": spec | more}), patience=0)
         self._renewed = sent
         return claimed
 

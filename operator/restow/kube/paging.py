@@ -64,6 +64,13 @@ class Pager:
             before_retry=self._api.count_retry,
         )
 
+    async def pages(self) -> AsyncIterator[Page]:
+        page = await self.page()
+        yield page
+        while page.token:
+            page = await self.page(page.token)
+            yield page
+
     async def same_page(self, page: Page, view: Resource) -> list[Json]:
         """Reads a page's objects through another version, or none if that fails."""
         try:
@@ -139,10 +146,16 @@ async def objects(
 ) -> AsyncIterator[Json]:
     """Yields every object, with one page in memory at a time."""
     pager = Pager(api, [resource], metadata_only=metadata_only, namespace=namespace, selectors=selectors)
-    token = ""
-    while True:
-        page = await pager.page(token)
+    async for page in pager.pages():
         for item in page.items:
             yield item
-        if not (token := page.token):
-            return
+
+
+async def peek(api: Api, resource: Resource, params: Params | None = None) -> Json:
+    """Lists the metadata of one object at most. The reply also has etcd's revision, and a count."""
+    return await api.get(resource.path(), {"limit": 1, **(params or {})}, accept=METADATA_LIST)
+
+
+def count_in(first_page: Json) -> int:
+    """Returns the number of objects in a whole list, by its first page."""
+    return len(first_page["items"] or ()) + int(first_page["metadata"].get("remainingItemCount", 0))

@@ -12,10 +12,9 @@ from restow.kube.discovery import Served, full_name, served_resources
 from restow.kube.paging import objects
 from restow.model.crd import Crd
 from restow.model.facts import BadInput, Fact, kubectl
-from restow.model.resources import Resource
+from restow.model.resources import API_SERVICES, Resource
 from restow.model.values import dig
 
-_API_SERVICES = Resource("apiregistration.k8s.io", "v1", "apiservices")
 _VERSION = re.compile(r"v[0-9]+((alpha|beta)[0-9]+)?")
 
 
@@ -46,7 +45,7 @@ async def choose_resources(api: Api, names: Sequence[str]) -> Choice:
 
 
 async def _aggregated_groups(api: Api) -> list[str]:
-    specs = [service["spec"] async for service in objects(api, _API_SERVICES)]
+    specs = [service["spec"] async for service in objects(api, API_SERVICES)]
     return sorted({spec["group"] for spec in specs if dig(spec, "service")})
 
 

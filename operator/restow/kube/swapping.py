@@ -8,6 +8,12 @@ from restow.kube.retries import retrying
 from restow.model.values import Json
 
 
+def as_read(obj: Json, patch: Json) -> Json:
+    """Returns the merge patch in a form that conflicts if `obj` has been written since it was read."""
+    guard = {"resourceVersion": obj["metadata"]["resourceVersion"]}
+    return patch | {"metadata": patch.get("metadata", {}) | guard}
+
+
 async def swap(api: Api, path: str, edit: Callable[[Json], Json | None], subresource: str = "") -> Json:
     """Reads an object and sends the merge patch that `edit` makes for it, if any. Returns the result.
 
@@ -18,7 +24,6 @@ async def swap(api: Api, path: str, edit: Callable[[Json], Json | None], subreso
         obj = await api.get(path)
         if (patch := edit(obj)) is None:
             return obj
-        metadata = patch.get("metadata", {}) | {"resourceVersion": obj["metadata"]["resourceVersion"]}
-        return await api.patch(f"{path}/{subresource}".rstrip("/"), patch | {"metadata": metadata})
+        return await api.patch(f"{path}/{subresource}".rstrip("/"), as_read(obj, patch))
 
     return await retrying(attempt, on=(errors.Conflict,))

@@ -177,12 +177,7 @@ def require_no_installer(job: Job, crd: Crd, target: str) -> None:
 
 
 async def move_flag(job: Job, crd: Crd, target: str) -> Crd:
-    return await edit_crd(job.api, crd, with_storage(crd, target))
-
-
-def with_storage(crd: Crd, storage: str) -> Crd:
-    versions = [item | {"storage": item["name"] == storage} for item in crd.spec["versions"]]
-    return Crd(crd.raw | {"spec": crd.spec | {"versions": versions}})
+    return await edit_crd(job.api, crd, crd.with_storage(target))
 
 
 # 3. Settle, rewrite and prune.

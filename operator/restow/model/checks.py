@@ -63,7 +63,7 @@ class Counts(Counter[str]):
 
 
 def first_few(names: Iterable[str]) -> tuple[str, ...]:
-    """Picks those of the responsible that a check names."""
+    """Picks those that a check or a message names."""
     return tuple(sorted(names)[:_MOST_NAMED])
 
 

@@ -13,6 +13,7 @@ from restow.model.reasons import Reason
 from restow.model.resources import Resource
 from restow.model.schema.tree import Schema, compile_schema
 from restow.model.values import Json, dig, encode
+from restow.model.versions import precedes
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,18 @@ class Crd:
         """Lists the served versions, the stored ones first: those are the least likely to need a webhook."""
         return [version for version in dict.fromkeys([*self.stored, *self.served]) if version in self.served]
 
+    @property
+    def older(self) -> list[str]:
+        """Lists the versions that precede the storage version."""
+        return [version for version in self.versions if precedes(version, self.storage)]
+
+    @property
+    def webhook_address(self) -> Json | None:
+        """Says where the webhook is. Files leave out the injected caBundle and the default port."""
+        if self.webhook is None:
+            return None
+        return {"url": self.webhook.get("url") or None, "port": 443} | (self.webhook.get("service") or {})
+
     @functools.cached_property
     def revision(self) -> Revision:
         # caBundle rotates by itself and changes no conversion.
@@ -77,6 +90,14 @@ class Crd:
             raw = dig(self.versions[version], "schema", "openAPIV3Schema")
             self._schemas[version] = compile_schema(raw, prunes=not self.spec.get("preserveUnknownFields"))
         return self._schemas[version]
+
+    def with_spec(self, **fields: object) -> Crd:
+        return Crd(self.raw | {"spec": self.spec | fields})
+
+    def with_storage(self, storage: str) -> Crd:
+        """Returns the CRD with its storage flag on that version."""
+        versions = [item | {"storage": item["name"] == storage} for item in self.spec["versions"]]
+        return self.with_spec(versions=versions)
 
     def as_if_storing(self, versions: Iterable[str]) -> Crd:
         """Adds versions to storedVersions, for a proof that does not take that list on trust."""

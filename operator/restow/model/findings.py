@@ -91,6 +91,12 @@ class BlockedObject:
     detail: str
     cause: str = ""
 
+    def as_group(self, *, count: int, example: str) -> Group:
+        """Returns its findings as one group, which is what the words of a report take."""
+        subject = ", ".join(self.paths) or self.detail
+        particulars = {"subject": subject, "cause": self.cause, "detail": self.detail}
+        return Group(reason=self.reason, count=count, example=example, **particulars)
+
 
 @dataclass(kw_only=True)
 class Group:
@@ -154,6 +160,10 @@ class Tally:
         """Returns paths that together cover every value that blocks an object."""
         subjects = {subject for reason, subject in self.groups if reason == Reason.DATA_LOSS}
         return sorted({*subjects, *self.other_losses} - {OTHER_CAUSES})
+
+    @property
+    def named_in_order(self) -> list[BlockedObject]:
+        return sorted(self.named, key=lambda blocked: (blocked.namespace, blocked.name))
 
     def warnings(self, target: str) -> list[Notice]:
         return [group.warning(target) for key, group in sorted(self.groups.items()) if key[0] not in BLOCKING]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from restow.model.crd import Crd
 from restow.model.durations import parse_time
 from restow.model.facts import Fact
-from restow.model.ownership import MANAGER, entries_of, identity, union
-from restow.model.values import Json, dig
+from restow.model.ownership import MANAGER, entries_in, entries_of, identity, is_apply, owns, union
+from restow.model.values import Json
 
 _VERSIONS: Json = {"f:spec": {"f:versions": {}}}
 _OLM = (
@@ -37,9 +37,7 @@ class Installer:
 
 
 def _owners(crd: Crd, field: str) -> list[Json]:
-    return [
-        entry for entry in entries_of(crd.raw) if dig(entry, "fieldsV1", "f:spec", f"f:{field}") is not None
-    ]
+    return [entry for entry in entries_of(crd.raw) if owns(entry, "spec", field)]
 
 
 def last_change(crd: Crd) -> float | None:
@@ -66,7 +64,7 @@ def handed_back(crd: Crd, before_edit: Crd | None) -> list[Json] | None:
     heirs = earlier or [entry for entry in _owners(crd, "group") if entry is not ours]
     if not heirs:
         return None
-    if appliers := [entry for entry in heirs if entry.get("operation") == "Apply"]:
+    if appliers := [entry for entry in heirs if is_apply(entry)]:
         # To apply its own list again, one would have to take it from every other owner.
         heirs = appliers if len(appliers) == 1 else []
     entries = {identity(entry): entry for entry in entries_of(crd.raw) if entry is not ours}
@@ -80,13 +78,17 @@ def handed_back(crd: Crd, before_edit: Crd | None) -> list[Json] | None:
     return list(entries.values())
 
 
+def marks_of(metadata: Json) -> dict[str, str]:
+    return {**(metadata.get("labels") or {}), **(metadata.get("annotations") or {})}
+
+
 def managed_by(crd: Crd) -> Installer | None:
     return installer_of(crd.metadata)
 
 
 def installer_of(metadata: Json) -> Installer | None:
-    marks = (metadata.get("labels") or {}) | (metadata.get("annotations") or {})
-    entries = entries_of({"metadata": metadata})
+    marks = marks_of(metadata)
+    entries = entries_in(metadata)
     # An installer that found the CRD as it wanted it may own no more than an annotation.
     managers = {entry.get("manager") for entry in entries}
     for prefix, kind in (("kustomize", "Kustomization"), ("helm", "HelmRelease")):

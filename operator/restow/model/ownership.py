@@ -5,22 +5,40 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from restow.model.durations import parse_time
-from restow.model.values import Json, decode, dig, encode
+from restow.model.values import ABSENT, Json, decode, dig, encode
 
 MANAGER = "restow"
 _HEIRS, _HEIRS_FIELD = "restow-heirs", "f:restowHeirs"
 
 
 def entries_of(obj: Json) -> list[Json]:
-    return obj["metadata"].get("managedFields") or []
+    return entries_in(obj["metadata"])
+
+
+def entries_in(metadata: Json) -> list[Json]:
+    return metadata.get("managedFields") or []
 
 
 def with_entries(obj: Json, entries: list[Json]) -> Json:
     return obj | {"metadata": obj["metadata"] | {"managedFields": entries}}
 
 
+def setting_entries(entries: list[Json]) -> Json:
+    """Returns the merge patch that replaces managedFields. The server would ignore an empty list."""
+    return {"metadata": {"managedFields": entries or [{}]}}
+
+
 def fields_of(entry: Json) -> Json:
     return entry.get("fieldsV1") or {}
+
+
+def owns(entry: Json, *keys: str) -> bool:
+    """Tells whether an entry claims the field at these keys, or a part of it."""
+    return dig(entry, "fieldsV1", *(f"f:{key}" for key in keys)) is not None
+
+
+def is_apply(entry: Json) -> bool:
+    return entry.get("operation") == "Apply"
 
 
 def manager_of(entry: Json) -> str:
@@ -139,9 +157,6 @@ def given_back(found: list[Json], sent: list[Json]) -> list[Json]:
                 fields = union(kept, taken) if kept else taken
                 entries[identity(heir)] = entries.get(identity(heir), heir) | {"fieldsV1": fields}
     return list(entries.values())
-
-
-ABSENT = object()
 
 
 def moves_with_conversion(fields: Json, before: Any, after: Any) -> bool:

@@ -16,6 +16,7 @@ class Wildcard(enum.Enum):
 
 Step = str | int | Wildcard
 Path = tuple[Step, ...]
+Moves = dict[Path, list[Path]]  # where the value at each path goes; nowhere, if it is removed
 
 _PLAIN_KEY = r"[A-Za-z0-9_$@/:-]+"
 # As JSON has it. Half of a surrogate pair is no text, and could not be printed.

@@ -9,16 +9,15 @@ from restow.model.crd import Crd
 from restow.model.durations import format_time, parse_time
 from restow.model.facts import Fact, Notice, restow
 from restow.model.installers import last_change
-from restow.model.ownership import MANAGER, entries_of, manager_of, relabel
+from restow.model.ownership import MANAGER, entries_in, entries_of, manager_of, owns, relabel
 from restow.model.reasons import Reason
-from restow.model.values import Json, dig
+from restow.model.values import Json
 
-_STORED = "f:storedVersions"
 _LONGEST_WRITE_SECONDS = 40  # the server allows 34
 
 
 def _owns_the_list(entry: Json) -> bool:
-    return dig(entry, "fieldsV1", "f:status", _STORED) is not None
+    return owns(entry, "status", "storedVersions")
 
 
 def on_record(crd: Crd) -> bool:
@@ -73,7 +72,7 @@ def distrusted(crd: Crd) -> Crd:
 def written_since_the_flip(crd: Crd, metadata: Json) -> bool:
     """Tells whether an object's own timestamps show that it is in the storage version."""
     changed = last_change(crd)
-    times = [metadata.get("creationTimestamp"), *(e.get("time") for e in entries_of({"metadata": metadata}))]
+    times = [metadata.get("creationTimestamp"), *(e.get("time") for e in entries_in(metadata))]
     return changed is not None and any(
         parse_time(time) > changed + _LONGEST_WRITE_SECONDS for time in times if time
     )
@@ -103,6 +102,6 @@ def prune_adopted(crd: Crd, now: float) -> list[Json]:
         "apiVersion": crd.raw["apiVersion"],
         "time": format_time(now),
         "fieldsType": "FieldsV1",
-        "fieldsV1": {"f:status": {_STORED: {}}},
+        "fieldsV1": {"f:status": {"f:storedVersions": {}}},
     }
     return relabel([*entries_of(crd.raw), ours], (), ours["apiVersion"])  # which merges it with a twin

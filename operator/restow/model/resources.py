@@ -4,6 +4,8 @@ import functools
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from restow.model.values import Json
+
 
 @dataclass(frozen=True)
 class Resource:
@@ -20,6 +22,9 @@ class Resource:
     ) -> str:
         scope = ["namespaces", namespace] if namespace else []
         return group_path(self.group, self.version, *scope, self.plural, name, subresource)
+
+    def path_of(self, metadata: Json) -> str:
+        return self.path(metadata.get("namespace"), metadata["name"])
 
 
 def group_path(group: str, *parts: str | None) -> str:
@@ -40,3 +45,16 @@ EVENTS = Resource("", "v1", "events")
 LEASES = Resource("coordination.k8s.io", "v1", "leases")
 MIGRATIONS = Resource("restow.dev", "v1alpha1", "migrations")
 SECRETS = Resource("", "v1", "secrets")
+SERVICES = Resource("", "v1", "services")
+
+
+def through_version(crd_name: str, version: str) -> str:
+    """Names a CRD's resource so that kubectl speaks that version, and not the one that it prefers."""
+    plural, _, group = crd_name.partition(".")
+    return f"{plural}.{version}.{group}"
+
+
+def kubectl_object(resource: str, full_name: str) -> tuple[str, ...]:
+    """Returns kubectl's arguments for one object, which is named as `object_name` does it."""
+    namespace, _, name = full_name.rpartition("/")
+    return (resource, name, "-n", namespace) if namespace else (resource, name)

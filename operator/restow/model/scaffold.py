@@ -8,12 +8,11 @@ from collections.abc import Collection
 from typing import Any
 
 from restow.model.crd import Crd
-from restow.model.schema.tree import RESOURCE_KEYS
+from restow.model.schema.tree import EMBEDDED, PRESERVE, RESOURCE_KEYS
 from restow.model.values import Json, dig
 
-_KEEPS_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
 _LENT = "Lent by restow while --rules moves values."
-_PLACE: Json = {"description": _LENT, "nullable": True, _KEEPS_UNKNOWN: True}
+_PLACE: Json = {"description": _LENT, "nullable": True, PRESERVE: True}
 _BORROWED = _PLACE | {
     "description": "restow upgrade has added this field while it migrates, and will remove it again."
 }
@@ -36,7 +35,7 @@ def scaffold(present: Crd, release: Crd, target: str) -> Crd:
         for name, version in versions.items()
     ]
     conversion = {"conversion": {"strategy": "None"}} if present.webhook else {}
-    return Crd(present.raw | {"spec": present.spec | {"versions": widened} | conversion})
+    return present.with_spec(versions=widened, **conversion)
 
 
 def is_scaffold(crd: Crd) -> bool:
@@ -44,7 +43,7 @@ def is_scaffold(crd: Crd) -> bool:
 
 
 def taken_down(crd: Crd) -> Crd:
-    return _with_versions(crd, _narrowed(crd.spec["versions"], _PLACE)) if is_scaffold(crd) else crd
+    return crd.with_spec(versions=_narrowed(crd.spec["versions"], _PLACE)) if is_scaffold(crd) else crd
 
 
 def borrowing(crd: Crd, old: Collection[str], new: str) -> Crd:
@@ -57,17 +56,13 @@ def borrowing(crd: Crd, old: Collection[str], new: str) -> Crd:
     versions = [
         _holding(item, shapes, _BORROWED) if name in old else item for name, item in crd.versions.items()
     ]
-    return _with_versions(crd, versions)
+    return crd.with_spec(versions=versions)
 
 
 def without_borrowed(crd: Crd) -> Crd:
     """Returns the very same CRD if no version has a borrowed field."""
     versions = _narrowed(crd.spec["versions"], _BORROWED)
-    return crd if versions == crd.spec["versions"] else _with_versions(crd, versions)
-
-
-def _with_versions(crd: Crd, versions: list[Json]) -> Crd:
-    return Crd(crd.raw | {"spec": crd.spec | {"versions": versions}})
+    return crd if versions == crd.spec["versions"] else crd.with_spec(versions=versions)
 
 
 def _holding(version: Json, shapes: list[Any], place: Json) -> Json:
@@ -94,8 +89,8 @@ def _widened(own: Any, other: Any, place: Json, *, root: bool = False) -> Any:
         return _PLACE | {_ORIGINAL: own}
     below = {key: _widened(own[key], other.get(key), place) for key in _BELOW if key in own}
     has, wanted = own.get("properties") or {}, other.get("properties") or {}
-    fixed = RESOURCE_KEYS if root or own.get("x-kubernetes-embedded-resource") else ()
-    prunes = own.get("type") == "object" and not own.get(_KEEPS_UNKNOWN) and "additionalProperties" not in own
+    fixed = RESOURCE_KEYS if root or own.get(EMBEDDED) else ()
+    prunes = own.get("type") == "object" and not own.get(PRESERVE) and "additionalProperties" not in own
     fields = {key: place for key in wanted if (prunes or key == _SIGN) and key not in fixed}
     for key, node in has.items():
         fields[key] = node if key in fixed else _widened(node, wanted.get(key), place)
@@ -104,11 +99,11 @@ def _widened(own: Any, other: Any, place: Json, *, root: bool = False) -> Any:
 
 def _differ(own: Json, other: Json) -> bool:
     """Says whether more fields would not be enough for one schema to hold the other's values."""
-    if own.get(_KEEPS_UNKNOWN) and "type" not in own:
+    if own.get(PRESERVE) and "type" not in own:
         return False
     if _is_lent(other):
         return _ORIGINAL in other
-    opens = bool(own.get(_KEEPS_UNKNOWN)) != bool(other.get(_KEEPS_UNKNOWN))
+    opens = bool(own.get(PRESERVE)) != bool(other.get(PRESERVE))
     is_map = ("additionalProperties" in own) != ("additionalProperties" in other)
     return own.get("type") != other.get("type") or (own.get("type") == "object" and (opens or is_map))
 

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NoReturn
+from typing import Any, Final, Literal, NoReturn
 
 import msgspec
 
@@ -13,7 +13,8 @@ Json = dict[str, Any]
 
 # What the server changes on any write, whatever is written.
 _BOOKKEEPING = frozenset({"managedFields", "resourceVersion", "generation"})
-_ABSENT = object()
+ABSENT: Final = object()  # the value of a field that is not there, as None is that of a null
+_UNPAIRED = object()  # `differences` has a mark of its own, as a caller may compare ABSENT with a value
 
 
 class Deep(Mapping[str, Any]):
@@ -77,14 +78,14 @@ def differences(before: Any, after: Any, path: Path = ()) -> Iterator[Difference
         old, new, here = pending.pop()
         if old is new:
             continue
-        if old is _ABSENT or new is _ABSENT:
-            yield Difference("added" if old is _ABSENT else "dropped", here)
+        if old is _UNPAIRED or new is _UNPAIRED:
+            yield Difference("added" if old is _UNPAIRED else "dropped", here)
         elif isinstance(old, dict) and isinstance(new, dict):
             for key in reversed(old | new):
-                if (first := old.get(key, _ABSENT)) is not (second := new.get(key, _ABSENT)):
+                if (first := old.get(key, _UNPAIRED)) is not (second := new.get(key, _UNPAIRED)):
                     pending.append((first, second, (*here, key)))
         elif isinstance(old, list) and isinstance(new, list):
-            pairs = enumerate(itertools.zip_longest(old, new, fillvalue=_ABSENT))
+            pairs = enumerate(itertools.zip_longest(old, new, fillvalue=_UNPAIRED))
             pending += reversed([(first, second, (*here, index)) for index, (first, second) in pairs])
         elif old != new or isinstance(old, bool) != isinstance(new, bool):  # in Python, True == 1
             yield Difference("changed", here)
@@ -106,6 +107,22 @@ def dig(value: Any, *path: object) -> Any:
     return value
 
 
+def value_at(value: Any, path: Path) -> Any:
+    """Returns the value at a path, or ABSENT. Unlike `dig`, it tells a null from a missing field."""
+    for step in path:
+        if type(value) is dict:
+            value = value.get(step, ABSENT)
+        elif type(value) is list and type(step) is int and 0 <= step < len(value):
+            value = value[step]
+        else:
+            return ABSENT
+    return value
+
+
+def has(value: Any, path: Path) -> bool:
+    return value_at(value, path) is not ABSENT
+
+
 def children(value: Any) -> Iterable[tuple[Any, Any]]:
     """Returns the keys of a mapping or the indexes of a list, each with its value. A scalar has none."""
     if type(value) is dict:
@@ -115,3 +132,7 @@ def children(value: Any) -> Iterable[tuple[Any, Any]]:
 
 def object_name(namespace: str | None, name: str) -> str:
     return f"{namespace}/{name}" if namespace else name
+
+
+def name_of(metadata: Json) -> str:
+    return object_name(metadata.get("namespace"), metadata["name"])

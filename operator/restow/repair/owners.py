@@ -17,7 +17,15 @@ from restow.migrate.before_write import Prepare, preparing
 from restow.model.facts import Fact, Notice
 from restow.model.findings import Finding, Tally, blocks
 from restow.model.outcome import Outcome, Progress, Stage
-from restow.model.ownership import MANAGER, entries_of, given_back, owns_fields, version_of
+from restow.model.ownership import (
+    MANAGER,
+    entries_in,
+    entries_of,
+    given_back,
+    owns_fields,
+    setting_entries,
+    version_of,
+)
 from restow.model.reasons import Reason
 from restow.model.resources import Resource
 from restow.model.values import Json, dig
@@ -72,7 +80,7 @@ def _old_references(metadata: Json, repair: CrdRepair) -> list[Json]:
 
 def is_taken_over(metadata: Json) -> bool:
     """Says whether restow has changed a reference, and has not handed it back yet."""
-    return any(map(_took_a_reference, metadata.get("managedFields") or ()))
+    return any(map(_took_a_reference, entries_in(metadata)))
 
 
 def _took_a_reference(entry: Json) -> bool:
@@ -90,7 +98,7 @@ def handing_back(child: Json, before_edit: Json) -> Json | None:
     # A child that is a CRD has restow's prune on record in such an entry.
     kept = [entry for entry in entries_of(child) if owns_fields([entry]) and not _took_a_reference(entry)]
     entries = given_back(entries_of(child), heirs) + kept
-    return {"metadata": {"managedFields": entries or [{}]}}  # the server ignores an empty list
+    return setting_entries(entries)
 
 
 class _Mender:

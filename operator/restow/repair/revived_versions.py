@@ -9,12 +9,12 @@ from collections.abc import Iterable
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Problem
 from restow.model.reasons import Reason
+from restow.model.schema.tree import CEL, EMBEDDED, PRESERVE
 from restow.model.values import Json, decode, dig, encode
 from restow.retire.old_versions import RESTORED, restored_versions
 
 FENCE = "restow repair is reading stranded objects. If it has stopped, run it again"
 _SAVED_CONVERSION = "restow.dev/conversion-before-repair"
-_PRESERVE, _RULES = "x-kubernetes-preserve-unknown-fields", "x-kubernetes-validations"
 # A rule that names oldSelf runs on every update, of the status too, and on no create.
 _FENCE_RULE = {"rule": "self.kind != oldSelf.kind", "message": FENCE}
 
@@ -35,7 +35,7 @@ def revived(crd: Crd, names: Iterable[str], earlier: Crd | None) -> Crd:
     kept = {} if earlier else crd.versions
     entries = {name: (kept.get(name) or _entry(crd, name, earlier)) | {"served": True} for name in names}
     crd = _edited(crd, crd.annotations, versions=list((crd.versions | entries).values()))
-    if earlier is None or earlier.webhook is None or _address(earlier) == _address(crd):
+    if earlier is None or earlier.webhook is None or earlier.webhook_address == crd.webhook_address:
         return crd
     saved = {_SAVED_CONVERSION: encode(crd.spec["conversion"]).decode()}
     return _edited(crd, saved | crd.annotations, conversion=earlier.spec["conversion"])
@@ -43,12 +43,6 @@ def revived(crd: Crd, names: Iterable[str], earlier: Crd | None) -> Crd:
 
 def without_webhook(crd: Crd) -> Crd:
     return _edited(crd, crd.annotations, conversion={"strategy": "None"})
-
-
-def _address(crd: Crd) -> object:
-    """Returns where the webhook is. Files leave out the injected caBundle and the default port."""
-    service = dig(crd.webhook, "service")
-    return {"port": 443} | service if service else dig(crd.webhook, "url")
 
 
 def _entry(crd: Crd, name: str, earlier: Crd | None) -> Json:
@@ -68,7 +62,7 @@ def _entry(crd: Crd, name: str, earlier: Crd | None) -> Json:
 
 def _opened(schema: Json, *, is_resource: bool = False) -> Json:
     """Returns a schema that prunes nothing. The objects may come from a release with more fields."""
-    is_resource = is_resource or bool(schema.get("x-kubernetes-embedded-resource"))
+    is_resource = is_resource or bool(schema.get(EMBEDDED))
     node = dict(schema)
     if properties := schema.get("properties"):
         node["properties"] = {
@@ -79,7 +73,7 @@ def _opened(schema: Json, *, is_resource: bool = False) -> Json:
         if isinstance(schema.get(key), dict):
             node[key] = _opened(schema[key])
     if schema.get("type") == "object" and "additionalProperties" not in schema:
-        node[_PRESERVE] = True
+        node[PRESERVE] = True
     return node
 
 
@@ -98,10 +92,10 @@ def _with_fence(crd: Crd, names: set[str]) -> Crd:
         schema = dig(version, "schema", "openAPIV3Schema")
         if not schema:
             return version
-        rules = [rule for rule in schema.get(_RULES) or () if rule != _FENCE_RULE]
+        rules = [rule for rule in schema.get(CEL) or () if rule != _FENCE_RULE]
         rules += [_FENCE_RULE] if version["name"] in names else []
-        rest = {key: value for key, value in schema.items() if key != _RULES}
-        return version | {"schema": {"openAPIV3Schema": rest | ({_RULES: rules} if rules else {})}}
+        rest = {key: value for key, value in schema.items() if key != CEL}
+        return version | {"schema": {"openAPIV3Schema": rest | ({CEL: rules} if rules else {})}}
 
     return _edited(crd, crd.annotations, versions=[*map(edited, crd.versions.values())])
 

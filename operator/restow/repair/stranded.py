@@ -181,7 +181,7 @@ async def _require_lifted_fence(api: Api, crd: Crd) -> None:
     """Tries a write, as discovery does not show a change of schema."""
     resource = crd.resource(crd.storage)
     for obj in (await Pager(api, [resource], metadata_only=True, most_items=1).page()).items:
-        path = resource.path(obj["metadata"].get("namespace"), obj["metadata"]["name"])
+        path = resource.path_of(obj["metadata"])
         try:
             await api.patch(path, {}, dry_run=True, patience=0)
         except errors.ApiError as error:  # any other is for the migration to report

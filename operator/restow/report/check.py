@@ -13,7 +13,9 @@ from restow.model.facts import Notice, Place, Remedy, kubectl, repeated, restow
 from restow.model.findings import BlockedObject, Group
 from restow.model.paths import covers, format_path
 from restow.model.reasons import Reason
+from restow.model.resources import kubectl_object, through_version
 from restow.model.values import Json, encode, object_name
+from restow.report.advice import blocked_json
 from restow.report.outcome import outcome_entry
 from restow.report.phrases import plural
 from restow.report.report import Entry, Report, Step
@@ -96,9 +98,8 @@ def _remedy(checked: CheckedCrd, harm: Harm, example: str) -> Remedy:
     resource, present = checked.name, checked.present
     # An edit through the version that kubectl prefers may erase what only the stored one has.
     if present and present.storage in present.served:
-        resource = f"{present.plural}.{present.storage}.{present.group}"
-    namespace, _, name = example.rpartition("/")
-    return kubectl("edit", resource, name, *(["-n", namespace] if namespace else []))
+        resource = through_version(present.name, present.storage)
+    return kubectl("edit", *kubectl_object(resource, example))
 
 
 def _has_remedy(problem: Notice) -> bool:
@@ -138,13 +139,12 @@ def _waiver_lines(crd: str, notice: Notice) -> tuple[str, ...]:
 
 def _data(checked: CheckedCrd, harms: Sequence[Harm]) -> Json:
     withdrawn, removed = (checked.upgrade.withdrawn, checked.upgrade.removed) if checked.upgrade else ([], [])
-    named = sorted(checked.tally.named, key=lambda blocked: (blocked.namespace, blocked.name))
     return {
         "change": checked.change,
         "refused": bool(checked.refusals),
         "reversible": checked.reversible,
         "differences": [*map(_difference, checked.differences)],
-        "blockedObjects": [_blocked_object(blocked, harms) for blocked in named],
+        "blockedObjects": [_blocked_object(blocked, harms) for blocked in checked.tally.named_in_order],
         "findings": [
             _finding(checked, harm, group)
             for harm in harms
@@ -178,12 +178,8 @@ def _finding(checked: CheckedCrd, harm: Harm, group: Group) -> Json:
 def _blocked_object(blocked: BlockedObject, harms: Sequence[Harm]) -> Json:
     alike = [harm for harm in harms if harm.reason == blocked.reason]
     harm = next((harm for harm in alike if harm.groups.keys() & blocked.paths), alike[0])
-    subject, name = ", ".join(blocked.paths) or blocked.detail, object_name(blocked.namespace, blocked.name)
-    own = Group(
-        reason=harm.reason, subject=subject, count=1, example=name, cause=blocked.cause, detail=blocked.detail
-    )
-    where = {"namespace": blocked.namespace, "name": blocked.name}
-    return where | {"reason": blocked.reason, "paths": blocked.paths, "message": harm.fact(own)}
+    own = blocked.as_group(count=1, example=object_name(blocked.namespace, blocked.name))
+    return blocked_json(blocked, harm.fact(own))
 
 
 def _difference(change: Change) -> Json:

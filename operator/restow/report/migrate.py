@@ -38,12 +38,12 @@ def migration_entry(outcome: Outcome, *, write: bool) -> Entry:
 
 def _folded(entry: Entry, outcome: Outcome) -> Entry:
     """Says once what would stand again for each of many paths. JSON keeps a finding for each."""
-    tally, advice = outcome.tally, Advice.of(outcome)
+    tally, advice = outcome.tally, Advice(outcome)
     lost = [group for group in tally.groups.values() if group.reason == Reason.DATA_LOSS]
     if len(lost) > _MOST_APART and not any(group.cause for group in lost):
         objects = tally.blocked_by_reason[Reason.DATA_LOSS]
         whole = replace(lost[0], subject=fill("values at {:all}", tally.lost_paths), count=objects)
-        notice = Notice(whole.reason, advice.fact(whole), remedies=(advice.remedy(whole, tally),))
+        notice = Notice(whole.reason, advice.fact(whole), remedies=(advice.remedy(whole),))
         entry = replace(
             entry, findings=[notice, *(item for item in entry.findings if item.reason != whole.reason)]
         )

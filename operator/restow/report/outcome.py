@@ -9,10 +9,9 @@ from restow.report.wording import notice_json
 _MOST_PRINTED = 10
 
 
-def outcome_json(outcome: Outcome, advice: Advice | None = None) -> Json:
+def outcome_json(outcome: Outcome) -> Json:
     """It is plain JSON, fit for a Migration's status."""
-    advice, tally = advice or Advice.of(outcome), outcome.tally
-    named = sorted(tally.named, key=lambda blocked: (blocked.namespace, blocked.name))
+    advice, tally = Advice(outcome), outcome.tally
     return {
         "name": outcome.name,
         "from": list(outcome.sources),
@@ -22,21 +21,21 @@ def outcome_json(outcome: Outcome, advice: Advice | None = None) -> Json:
         "done": tally.done,
         "blocked": tally.blocked,
         "pruned": outcome.pruned,
-        "blockedObjects": [*map(advice.blocked_object, named)],
-        "findings": advice.findings(tally),
+        "blockedObjects": [*map(advice.blocked_object, tally.named_in_order)],
+        "findings": advice.findings(),
         "problems": [*map(notice_json, outcome.problems)],
-        "warnings": [*map(notice_json, outcome.own_warnings + advice.warnings(tally))],
+        "warnings": [*map(notice_json, outcome.own_warnings + tally.warnings(outcome.target))],
         "writers": sorted(tally.writers),
     }
 
 
-def outcome_entry(outcome: Outcome, headline: str, advice: Advice | None = None) -> Entry:
+def outcome_entry(outcome: Outcome, headline: str) -> Entry:
     """A command builds on it with `dataclasses.replace`."""
-    advice, tally, notes = advice or Advice.of(outcome), outcome.tally, []
+    advice, tally, notes = Advice(outcome), outcome.tally, []
     if names := sorted(object_name(item.namespace, item.name) for item in tally.named)[:_MOST_PRINTED]:
         more = tally.blocked - len(names)
         notes = [f"Blocked: {', '.join(names)}" + (f" and {more:,} more (see -o json)" if more else "")]
-    data, blockers = outcome_json(outcome, advice), [notice for _, notice in advice.blockers(tally)]
+    data, blockers = outcome_json(outcome), [notice for _, notice in advice.blockers()]
     for finding, notice in zip(data["findings"], blockers, strict=True):
         finding["command"] = notice.remedies[0]  # which the report spells with its cluster's flags
     return Entry(
@@ -46,7 +45,7 @@ def outcome_entry(outcome: Outcome, headline: str, advice: Advice | None = None)
         headline=headline,
         problems=outcome.problems,
         findings=blockers,
-        warnings=outcome.own_warnings + advice.warnings(tally),
+        warnings=outcome.own_warnings + tally.warnings(outcome.target),
         notes=notes,
         data=data,
     )

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from restow.model.checks import first_few
 from restow.model.facts import Fact, Notice
 from restow.model.reasons import Reason
 from restow.model.values import Json, object_name
 from restow.repair.result import CrdRepair, Part
 from restow.report.advice import Advice
-from restow.report.phrases import first_few, listed, plural
+from restow.report.phrases import listed, plural
 from restow.report.report import Entry, Report
 from restow.report.wording import words
 
@@ -70,8 +71,8 @@ def repair_entry(repair: CrdRepair) -> Entry:
 
 def _blocked(repair: CrdRepair) -> Iterator[Json]:
     for outcome in repair.passes:
-        for item in sorted(outcome.tally.named, key=lambda item: (item.namespace, item.name)):
-            told = {"resource": outcome.name} | Advice.of(outcome).blocked_object(item)
+        for item in outcome.tally.named_in_order:
+            told = {"resource": outcome.name} | Advice(outcome).blocked_object(item)
             why = _OWN_ADVICE.get(item.reason)
             if outcome is repair.failed_proof:
                 why = Fact("repair.object-cannot-move", versions=repair.stranded, target=outcome.target)

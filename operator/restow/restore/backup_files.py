@@ -13,10 +13,10 @@ from restow.engine.proof.losses import is_default
 from restow.files.reading import objects_in, read_documents
 from restow.model.crd import Crd
 from restow.model.facts import BadInput, Fact
-from restow.model.ownership import ABSENT, written_at
+from restow.model.ownership import written_at
 from restow.model.paths import Path
-from restow.model.values import Json, decode, dig, encode
-from restow.restore.merging import Loss, at
+from restow.model.values import Json, decode, dig, encode, has
+from restow.restore.merging import Loss
 
 # An earlier copy of the same object has a number, and a higher one is later.
 _FILE_NAME = re.compile(r"[^.].*\.(?:ya?ml|json)(?:\.([0-9]{1,9}))?", re.I)
@@ -148,6 +148,6 @@ def _losses(note: _Note, obj: Json) -> list[Loss]:
     lost = [*map(Loss, note.dropped), *(Loss(path, left) for path, left in note.changed)]
     added = [Loss(path, left) for path, left in note.added or ()]
     held = [loss.path for loss in lost] + [loss.path[:-1] for loss in added]
-    if not all(loss.path for loss in lost + added) or any(at(obj, path) is ABSENT for path in held):
+    if not all(loss.path for loss in lost + added) or not all(has(obj, path) for path in held):
         raise ValueError  # as in a file that was cut short
     return lost + added

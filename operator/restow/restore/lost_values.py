@@ -10,14 +10,14 @@ from dataclasses import dataclass, field
 from restow.engine.backup import NOTE
 from restow.model.crd import Crd
 from restow.model.durations import parse_time
-from restow.model.ownership import ABSENT, entries_of, written_at
+from restow.model.ownership import entries_of, fields_of, written_at
 from restow.model.paths import Path, covers
 from restow.model.schema.claims import is_claimed, values_at
 from restow.model.schema.tree import as_stored
-from restow.model.values import Json, differences, dig
+from restow.model.values import Json, differences, dig, has, value_at
 from restow.model.versions import precedes
 from restow.restore.backup_files import Copy
-from restow.restore.merging import Loss, at
+from restow.restore.merging import Loss
 
 _NEVER_LOST = ("apiVersion", "kind", "metadata")
 
@@ -60,14 +60,14 @@ def missing_values(copy: Copy, live: Json, only: Sequence[Path], *, unfinished: 
 
     kinds = ("dropped",) if unfinished else ("dropped", "changed")
     paths = [item.path for item in differences(copy.saved, live) if item.kind in kinds and counts(item.path)]
-    return Lost([Loss(path, at(live, path)) for path in paths if _is_chosen(only, path)])
+    return Lost([Loss(path, value_at(live, path)) for path in paths if _is_chosen(only, path)])
 
 
 def still_wanted(losses: list[Loss], copy: Copy, later: Sequence[Copy]) -> list[Loss]:
     """Leaves out the losses at which a later copy has a value too, as that is the one to put back."""
     saved = copy.saved
     for newer in (other.saved for other in later):
-        losses = [loss for loss in losses if at(newer, loss.path) is ABSENT or at(saved, loss.path) is ABSENT]
+        losses = [loss for loss in losses if not (has(newer, loss.path) and has(saved, loss.path))]
     return losses
 
 
@@ -82,7 +82,7 @@ def is_another(copy: Copy, live: Json) -> bool:
 def was_set_since(copy: Copy, live: Json, path: Path) -> bool:
     """Says whether a manager that has written the object since the backup owns this path."""
     recent = (entry for entry in entries_of(live) if written_at(entry) > (copy.last_write or copy.written))
-    return any(is_claimed(entry.get("fieldsV1") or {}, copy.saved, path) for entry in recent)
+    return any(is_claimed(fields_of(entry), copy.saved, path) for entry in recent)
 
 
 def _is_chosen(only: Sequence[Path], path: Path) -> bool:
@@ -97,7 +97,7 @@ def _by_schema(saved: Json, version: str, crd: Crd) -> list[Loss]:
         left = as_stored(saved, crd.schema(name))
         for item in differences(saved, left):
             if item.kind != "added":
-                losses[item.path] = Loss(item.path, at(left, item.path))
+                losses[item.path] = Loss(item.path, value_at(left, item.path))
     return list(losses.values())
 
 
@@ -105,4 +105,4 @@ def _never_removed(saved: Json, path: Path, live: Json) -> bool:
     """Says whether a field was pruned. Removing one ends its ownership and raises the generation."""
     if live["metadata"].get("generation") == 1 and path[0] not in (*_NEVER_LOST, "status"):
         return True
-    return any(is_claimed(entry.get("fieldsV1") or {}, saved, path) for entry in entries_of(live))
+    return any(is_claimed(fields_of(entry), saved, path) for entry in entries_of(live))

@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from restow.model.ownership import ABSENT
 from restow.model.paths import Path
-from restow.model.schema.tree import Schema, with_defaults
-from restow.model.values import Json, differences, dig, same
+from restow.model.schema.tree import LIST_KEYS, Schema, with_defaults
+from restow.model.values import ABSENT, Json, differences, dig, same, value_at
 
 
 @dataclass(frozen=True)
@@ -19,23 +18,13 @@ class Loss:
     left: Any = ABSENT  # what the write put there instead
 
 
-def at(value: Any, path: Path) -> Any:
-    """Returns the value at a path, or ABSENT. Unlike `dig`, it tells a null from a missing field."""
-    for step in path:
-        steps = range(len(value)) if isinstance(value, list) else value if isinstance(value, dict) else ()
-        if step not in steps:
-            return ABSENT
-        value = value[step]
-    return value
-
-
 def after_losses(saved: Json, losses: Iterable[Loss]) -> Json:
     """Returns the object as the write left it."""
     left = copy.deepcopy(saved)
     # Backwards, so that a parent comes after its children and removing an item moves no other.
     for loss in sorted(losses, key=lambda loss: loss.path, reverse=True):
-        parent, last = at(left, loss.path[:-1]), loss.path[-1]
-        if at(left, loss.path) is ABSENT and (loss.left is ABSENT or not isinstance(parent, dict)):
+        parent, last = value_at(left, loss.path[:-1]), loss.path[-1]
+        if value_at(left, loss.path) is ABSENT and (loss.left is ABSENT or not isinstance(parent, dict)):
             continue
         if loss.left is ABSENT:
             del parent[last]
@@ -101,8 +90,8 @@ class Merge:
     def _is_untouched(self, left: Any, live: Any, path: Path) -> bool:
         """The server fills a gap with the default, which is nobody's edit."""
         return all(
-            at(left, item.path) is ABSENT
-            and _is_default(at(live, item.path), (*path, *item.path), self._schemas)
+            value_at(left, item.path) is ABSENT
+            and _is_default(value_at(live, item.path), (*path, *item.path), self._schemas)
             and not self._was_set((*path, *item.path))
             for item in differences(left, live)
         )
@@ -118,14 +107,16 @@ class Merge:
                 any(item.path[: len(known)] == known for known in lost)
                 or (
                     item.kind == "added"
-                    and _is_default(at(live[place], item.path), (*path, place, *item.path), self._schemas)
+                    and _is_default(
+                        value_at(live[place], item.path), (*path, place, *item.path), self._schemas
+                    )
                 )
                 for item in differences(saved[index], live[place])
             )
 
         damaged = [index for index in range(len(saved)) if not same(saved[index], left[index])]
         nodes = (schema.at(path) for schema in self._schemas)
-        declared = (node.raw.get("x-kubernetes-list-map-keys") for node in nodes if node)
+        declared = (node.raw.get(LIST_KEYS) for node in nodes if node)
         keys = next(filter(None, declared), ["name"])
         if len(live) == len(saved) and all(alike(index, index) for index in range(len(saved))):
             return {index: index for index in damaged}

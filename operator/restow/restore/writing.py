@@ -12,7 +12,7 @@ from restow.kube.swapping import swap
 from restow.model import ownership
 from restow.model.crd import Crd
 from restow.model.next_apply import failing_entries
-from restow.model.ownership import entries_of, identity, relabel
+from restow.model.ownership import entries_of, identity, is_apply, relabel
 from restow.model.schema.tree import with_defaults
 from restow.model.values import Json, decode, dig, same
 from restow.restore.backup_files import Copy
@@ -32,7 +32,7 @@ def former_owners(copy: Copy, live: Json, crd: Crd) -> list[Json]:
     A manager that has applied the object since has let go of them, unless rules had moved them.
     """
     later = (entry for entry in entries_of(live) if ownership.written_at(entry) > copy.last_write)
-    let_go = {identity(entry) for entry in later if entry.get("operation") == "Apply" and not copy.by_rules}
+    let_go = {identity(entry) for entry in later if is_apply(entry) and not copy.by_rules}
     entries = [entry for entry in decode(copy.packed_entries) if identity(entry) not in let_go]
     return relabel(entries, range(len(entries)), crd.api_version(crd.storage))
 
@@ -41,7 +41,7 @@ async def write_values(
     api: Api, crd: Crd, live: Json, wanted: Json, former: list[Json], *, dry_run: bool
 ) -> None:
     """Takes both objects in the storage version, as a write through any other can drop fields."""
-    path = crd.resource(crd.storage).path(live["metadata"].get("namespace"), live["metadata"]["name"])
+    path = crd.resource(crd.storage).path_of(live["metadata"])
     owners, schema = _trackable(crd, wanted), crd.schema(crd.storage)
     record = ownership.with_heirs(_heirs(owners + former), crd.api_version(crd.storage))[-1:]
     entries = owners + record if owners else []

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from restow.callers.call_log import CallLog
 from restow.engine.job import Job, each
 from restow.kube.crds import CrdChanged, Selection, read_crd
-from restow.kube.editing import edit_versions, hand_back, set_served
+from restow.kube.editing import edit_crd, hand_back, set_served
 from restow.kube.tasks import task_group
 from restow.migrate import steps
 from restow.migrate.settle import await_discovery
@@ -19,7 +19,7 @@ from restow.model.migration.automatic import Policy
 from restow.model.outcome import Outcome
 from restow.model.prunes import is_proven, other_pruners
 from restow.model.reasons import Reason
-from restow.model.versions import precedes, ranked
+from restow.model.versions import ranked
 from restow.retire.checks.writers import labelled
 from restow.retire.evidence import Evidence
 from restow.retire.search import Search
@@ -41,7 +41,7 @@ class Order:
     def versions_of(self, crd: Crd) -> list[str]:
         if self.version:
             return [self.version] if self.alone or self.version in crd.versions else []
-        return [name for name in crd.versions if precedes(name, crd.storage)]
+        return crd.older
 
     def concerns(self, crd: Crd) -> bool:
         """Tells whether --all takes the CRD. Like the operator, it leaves alone one that has opted out."""
@@ -249,4 +249,4 @@ async def _remove(job: Job, crd: Crd, version: str) -> Crd:
         fact = Fact("retire.still-labelled", name=name, version=version)
         raise Problem(Reason.OWNERSHIP_NOT_MOVED, fact, restow("repair", crd.name))
     rest = [item for name, item in crd.versions.items() if name != version]
-    return await edit_versions(job.api, crd, lambda _: rest)
+    return await edit_crd(job.api, crd, crd.with_spec(versions=rest))

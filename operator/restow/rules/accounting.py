@@ -6,9 +6,8 @@ from typing import Any
 
 from restow.model.facts import Fact
 from restow.model.paths import Path
-from restow.model.values import Json, children, differences, same
+from restow.model.values import ABSENT, Json, children, differences, same, value_at
 from restow.rules.lifting import lowered
-from restow.rules.places import ABSENT, value_at
 from restow.rules.rule import Change
 
 

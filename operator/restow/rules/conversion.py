@@ -95,8 +95,7 @@ class Transfer:
         versions: Json = {}
         for listed in (*(crd.versions for crd in crds), {name: {"name": name} for name in rules.versions}):
             versions |= {name: version for name, version in listed.items() if name not in versions}
-        spec = crds[0].spec | {"versions": list(versions.values())}
-        self._conversion = Conversion.checked(Crd(crds[0].raw | {"spec": spec}), rules)
+        self._conversion = Conversion.checked(crds[0].with_spec(versions=list(versions.values())), rules)
 
     def apply(self, obj: Json, version: str, *, live: bool = False) -> Transferred | Refusal:
         """Converts a manifest, or a `live` object, to a version. It does not validate the result."""

@@ -1,14 +1,12 @@
 """Follows a rule's path through an object, and from one version to the other."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, Final
+from typing import Any
 
 from restow.model.paths import Path, Wildcard, covers
 from restow.model.schema.tree import Schema
-from restow.model.values import Json, children
+from restow.model.values import ABSENT, Json, children, value_at
 from restow.rules.rule import Rule
-
-ABSENT: Final = object()  # the value of a field that is not there, as None is that of a null
 
 
 def destination(path: Path, rules: Iterable[Rule], target: Schema) -> Path | None:
@@ -20,17 +18,6 @@ def destination(path: Path, rules: Iterable[Rule], target: Schema) -> Path | Non
             return None
         path = rule.targets[0] + path[len(source) :]
     return path if target.at(path) else None
-
-
-def value_at(value: Any, path: Path) -> Any:
-    for step in path:
-        if type(value) is dict:
-            value = value.get(step, ABSENT)
-        elif type(value) is list and type(step) is int and step < len(value):
-            value = value[step]
-        else:
-            return ABSENT
-    return value
 
 
 def elements(value: Any, path: Path) -> Iterator[Path]:

@@ -1,15 +1,13 @@
-"""Reads and writes the sandbox's etcd directly: no API reply tells which version an object is stored in."""
+"""Reads the sandbox's etcd directly: no API reply tells which version an object is stored in."""
 
 import base64
-import itertools
 import urllib.error
 import urllib.request
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from restow.model.values import Json, decode, encode
 
-_MOST_OPERATIONS = 128  # etcd's limit for one transaction
 _REPLY_TOO_LARGE = 429  # its JSON gateway passes on 4 MiB at most
 
 
@@ -17,7 +15,7 @@ def _base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
-def _range(prefix: str) -> Json:
+def key_range(prefix: str) -> Json:
     return {"key": _base64(prefix.encode()), "range_end": _base64(prefix.encode() + b"\xff")}
 
 
@@ -41,7 +39,7 @@ class Etcd:
 
     def items(self, prefix: str) -> Iterator[tuple[str, bytes]]:
         """Yields the keys below a prefix, without it, and their values."""
-        request = _range(prefix) | {"limit": 500}
+        request = key_range(prefix) | {"limit": 500}
         while True:
             try:
                 reply = self.call("kv/range", request)
@@ -61,16 +59,3 @@ class Etcd:
         """Counts a CRD's objects by the version in which they are stored."""
         values = (decode(value) for _, value in self.items(prefix_of(crd_name)))
         return Counter(value["apiVersion"].rpartition("/")[2] for value in values)
-
-    def put(self, items: Iterable[tuple[str, bytes]]) -> None:
-        puts = (
-            {"request_put": {"key": _base64(key.encode()), "value": _base64(value)}} for key, value in items
-        )
-        while operations := list(itertools.islice(puts, _MOST_OPERATIONS)):
-            self.call("kv/txn", {"success": operations})
-
-    def delete(self, prefix: str) -> None:
-        self.call("kv/deleterange", _range(prefix))
-
-    def compact(self) -> None:
-        self.call("kv/compaction", {"revision": self.revision(), "physical": True})

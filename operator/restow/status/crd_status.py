@@ -11,8 +11,6 @@ from restow.model.migration.resource import Migration
 from restow.model.migration.status import Phase
 from restow.model.prunes import foreign_prune
 from restow.model.reasons import Reason
-from restow.model.values import Json
-from restow.model.versions import precedes
 from restow.retire.old_versions import restored_versions
 from restow.status.stages import Stage, Turn, stage_of, step_under
 
@@ -64,9 +62,6 @@ class CrdStatus:
     def add(self, notice: Notice, *, grave: bool) -> None:
         (self.problems if grave else self.warnings).append(notice)
 
-    def count(self, first_page: Json) -> None:
-        self.objects = len(first_page["items"] or ()) + first_page["metadata"].get("remainingItemCount", 0)
-
     @property
     def verdict(self) -> str:
         reasons = {warning.reason for warning in self.warnings}
@@ -99,10 +94,9 @@ def status_of(crd: Crd, migrations: Sequence[Migration], *, operated: bool = Tru
     if versions := restored_versions(crd):
         fact = Fact("status.repair-unfinished", versions=versions)
         status.problems.append(Notice(Reason.STRANDED_OBJECTS, fact, remedies=(restow("repair", crd.name),)))
-    older = [version for version in crd.versions if precedes(version, crd.storage)]
     if own := [item for item in migrations if item.crd == crd.name and item.live]:
         _add_migrations(status, own, operated=operated)
-    elif older and not crd.stale and (doubt := foreign_prune(crd, older[0])):
+    elif crd.older and not crd.stale and (doubt := foreign_prune(crd, crd.older[0])):
         status.warnings.append(doubt)
     return status
 

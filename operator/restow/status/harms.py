@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from restow.engine.proof.losses import wrong_types
 from restow.model.crd import Crd
 from restow.model.facts import BadInput, Fact, Notice, Remedy, kubectl, restow
 from restow.model.findings import BLOCKING, OTHER_CAUSES, Finding
@@ -15,9 +16,9 @@ from restow.model.ordinary_writes import erasable, erased, preferred_version
 from restow.model.ownership import MANAGER, entries_of, manager_of, version_of
 from restow.model.paths import Path, allowed, format_path, generalise, parse_path, split_paths
 from restow.model.reasons import Reason
+from restow.model.resources import kubectl_object, through_version
 from restow.model.schema.comparison import lossy_paths
-from restow.model.schema.tree import mistyped
-from restow.model.values import Json, dig, object_name
+from restow.model.values import Json, dig, name_of
 
 _MOST_KEPT = 100  # of the paths and managers of one harm
 _MOST_SUBJECTS = 20  # for one reason
@@ -45,6 +46,7 @@ class Harms:
                 old for old in stale if lossy_paths(crd.schema(old), crd.schema(crd.storage))
             ]
         self._crd = crd
+        self._full_name = through_version(crd.name, crd.storage)
         self._preferred = preferred_version(crd)
         self._narrower_versions = [version for version in crd.served if erasable(crd, version)]
         self._formers = former_labels(crd)
@@ -61,7 +63,7 @@ class Harms:
             if finalizers := obj["metadata"].get("finalizers"):
                 self._count(Reason.TERMINATING, "", obj, culprits=finalizers)
             return
-        wrong = [Finding(Reason.INVALID_IN_TARGET, path) for path in mistyped(obj, crd.schema(crd.storage))]
+        wrong = wrong_types(obj, crd.schema(crd.storage))
         for reason, subject in dict.fromkeys((item.reason, item.subject) for item in (*wrong, *findings)):
             # With no earlier schema to compare, a rule that limits edits is just the CRD's design.
             if reason != Reason.EDITS_RESTRICTED:
@@ -105,7 +107,7 @@ class Harms:
         known = self._harms[reason]
         if subject not in known and len(known) >= _MOST_SUBJECTS:
             subject = OTHER_CAUSES
-        name = object_name(obj["metadata"].get("namespace"), obj["metadata"]["name"])
+        name = name_of(obj["metadata"])
         harm = known.setdefault(subject, _Harm(example=name))
         harm.count += 1
         for kept, more in ((harm.paths, paths), (harm.culprits, culprits)):
@@ -131,8 +133,7 @@ class Harms:
 
     def _meaning(self, reason: str, subject: str, harm: _Harm) -> tuple[str, tuple[Remedy, ...], bool]:
         """Returns the kind of a harm's fact, its remedies, and whether it is a problem."""
-        crd, (namespace, _, name) = self._crd, harm.example.rpartition("/")
-        edit = kubectl("edit", self._full_name, name, *(("-n", namespace) if namespace else ()))
+        crd, edit = self._crd, kubectl("edit", *kubectl_object(self._full_name, harm.example))
         match reason:
             case Reason.TERMINATING:
                 return "status.finalizers", (edit,), True
@@ -147,7 +148,3 @@ class Harms:
             case Reason.DATA_LOSS:  # an entry shows how its manager last wrote, and not that it will again
                 return "status.manager-erases", (), False
         return ("status.invalid", (edit,), True) if reason in BLOCKING else ("status.invalid", (), False)
-
-    @property
-    def _full_name(self) -> str:
-        return f"{self._crd.plural}.{self._crd.storage}.{self._crd.group}"

@@ -67,8 +67,7 @@ async def list_page(api: Api, crd: Crd, params: Params, patience: float = PATIEN
 
 
 async def read_through_each(api: Api, crd: Crd, metadata: Json, grace: float = PATIENCE_SECONDS) -> Replies:
-    where = metadata.get("namespace"), metadata["name"]
-    paths = {version: crd.resource(version).path(*where) for version in readable_versions(crd)}
+    paths = {version: crd.resource(version).path_of(metadata) for version in readable_versions(crd)}
     return await _race(api, paths, {}, METADATA, patience=PATIENCE_SECONDS, grace=grace)
 
 

@@ -40,7 +40,7 @@ def stage_of(crd: Crd) -> Stage:
             undo = restow("retire", name, storage, "--undo")
             return Stage("NeedsMigration", Turn.USER, stale, Fact("status.serve-storage"), undo)
         return Stage("NeedsMigration", Turn.USER, stale, Fact("status.migrate"), restow("migrate", name))
-    older = tuple(version for version in reversed(ranked(list(crd.versions))) if precedes(version, storage))
+    older = tuple(reversed(ranked(crd.older)))
     if served := tuple(version for version in older if version in crd.served):
         return _awaiting_release(crd, "OldVersionServed", served)
     if older:

@@ -16,7 +16,7 @@ from restow.kube import errors
 from restow.kube.client import METADATA_LIST, Api
 from restow.kube.crds import Selection, all_crds, find_crd
 from restow.kube.guard_probe import guard_answers
-from restow.kube.paging import objects
+from restow.kube.paging import count_in, objects
 from restow.kube.tasks import task_group
 from restow.model.durations import parse_time
 from restow.model.facts import Fact, Notice, Problem, restow
@@ -142,7 +142,7 @@ class _ObjectExam(Visitor):
         """Lists a whole page, as a CRD that was deleted and installed again can have stranded objects."""
         path = self._crd.resource(readable_versions(self._crd)[0]).path()
         page = await self._job.api.get(path, {"limit": 100}, accept=METADATA_LIST, patience=_PATIENCE_SECONDS)
-        self._status.count(page)
+        self._status.objects = count_in(page)
 
     async def _read_all(self) -> None:
         crd, status, outcome = self._crd, self._status, Outcome(name=self._crd.name)

@@ -23,13 +23,13 @@ from restow.kube.conversion_webhook import (
     webhook_tls,
     webhook_url,
 )
-from restow.kube.paging import objects
+from restow.kube.paging import count_in, objects
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice, Remedy, restow
 from restow.model.going_back import going_back
 from restow.model.installers import managed_by
 from restow.model.reasons import Reason
-from restow.model.resources import Resource
+from restow.model.resources import SERVICES, Resource
 from restow.model.values import Json, dig
 from restow.status.crd_status import CrdStatus, Unreadable, WebhookHealth, readable_versions
 from restow.status.locating import PATIENCE_SECONDS, Replies, list_page, locate, read_through_each
@@ -38,7 +38,6 @@ _INVALID = Reason.WEBHOOK_CERTIFICATE_INVALID
 _SLOW_SECONDS = 1
 _OVERDUE_SECONDS = 28 * 86400  # cert-manager renews thirty days ahead by default
 _ENDPOINTS = Resource("discovery.k8s.io", "v1", "endpointslices")
-_SERVICES = Resource("", "v1", "services")
 
 
 class WebhookExam:
@@ -116,7 +115,7 @@ class WebhookExam:
             self._reads_failed(listing)
             return
         page, versions = next(iter(listing.answered.values())), readable_versions(self._crd)
-        self._status.count(page)
+        self._status.objects = count_in(page)
 
         async def read() -> bool:
             replies = await read_through_each(self._api, self._crd, page["items"][0]["metadata"])
@@ -154,7 +153,7 @@ class WebhookExam:
     async def _look_at_service(self, namespace: str, name: str) -> None:
         selectors = {"labelSelector": f"kubernetes.io/service-name={name}"}
         try:
-            if dig(await self._api.get(_SERVICES.path(namespace, name)), "spec", "type") == "ExternalName":
+            if dig(await self._api.get(SERVICES.path(namespace, name)), "spec", "type") == "ExternalName":
                 return
             async for item in objects(self._api, _ENDPOINTS, namespace=namespace, selectors=selectors):
                 if any(dig(pod, "conditions", "ready") is not False for pod in item.get("endpoints") or ()):

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from restow.check.crd_change import CrdChange
-from restow.check.installer_apply import as_merged, with_spec
+from restow.check.installer_apply import as_merged
 from restow.migrate.by_rules.summary import Moves
 from restow.model.crd import Crd
 from restow.model.scaffold import borrowing, is_scaffold, scaffold, taken_down
@@ -32,7 +32,7 @@ def still_serving(crd: Crd, present: Crd, names: Collection[str]) -> Crd:
             versions.setdefault(name, version | {"storage": False})
             if name in present.served:
                 versions[name] = versions[name] | {"served": True}
-    return with_spec(crd, versions=list(versions.values()))
+    return crd.with_spec(versions=list(versions.values()))
 
 
 def bridge(present: Crd, release: Crd) -> Crd:
@@ -43,9 +43,9 @@ def bridge(present: Crd, release: Crd) -> Crd:
     crd = present
     if present.webhook:
         versions = [item if item["storage"] else item | {"served": False} for item in crd.spec["versions"]]
-        crd = with_spec(crd, versions=versions, conversion={"strategy": "None"})
+        crd = crd.with_spec(versions=versions, conversion={"strategy": "None"})
     added = release.versions[release.storage] | {"served": True, "storage": False}
-    return borrowing(with_spec(crd, versions=[*crd.spec["versions"], added]), present.stored, release.storage)
+    return borrowing(crd.with_spec(versions=[*crd.spec["versions"], added]), present.stored, release.storage)
 
 
 def scaffold_for(moves: Moves | None, present: Crd, release: Crd) -> Crd | None:
@@ -61,8 +61,3 @@ def left_by_a_move(scaffolded: Crd, release: Crd) -> Crd:
     """The scaffold protects the objects until the release is applied over it, unless no apply is due."""
     plain = taken_down(scaffolded)
     return scaffolded if CrdChange(plain, release).changes else plain
-
-
-def with_flag_on(crd: Crd, storage: str) -> Crd:
-    versions = [item | {"storage": item["name"] == storage} for item in crd.spec["versions"]]
-    return with_spec(crd, versions=versions)

@@ -3,6 +3,7 @@
 import functools
 
 from restow.check.installer_apply import (
+    BY_KUBECTL,
     Apply,
     applier,
     as_merged,
@@ -12,20 +13,14 @@ from restow.check.installer_apply import (
 )
 from restow.model.crd import Crd
 from restow.model.guard import JUDGED
-from restow.model.ownership import MANAGER, entries_of, union
+from restow.model.ownership import MANAGER, entries_of, fields_of, owns, union
 from restow.model.schema.claims import LAST_APPLIED
 from restow.model.values import Json, dig, same
 
 _KUBECTL = "kubectl"  # the manager of kubectl apply --server-side
 # They stand for the same user, and an apply could neither remove nor freely change what they own.
-_OTHER_WAYS = (
-    "kubectl-client-side-apply",
-    "kubectl-create",
-    "kubectl-replace",
-    "before-first-apply",
-    MANAGER,
-)
-_BUNDLE = ("fieldsV1", "f:spec", "f:conversion", "f:webhook", "f:clientConfig", "f:caBundle")
+_OTHER_WAYS = (*BY_KUBECTL, MANAGER)
+_BUNDLE = ("spec", "conversion", "webhook", "clientConfig", "caBundle")
 
 
 def manager_of(present: Crd | None) -> str:
@@ -43,7 +38,7 @@ def body_of(release: Crd, present: Crd | None) -> Json:
 
 def _own_bundle(present: Crd) -> str | None:
     """An apply removes a caBundle that it owns and leaves out. An injector's stays by itself."""
-    owners = {entry.get("manager") for entry in entries_of(present.raw) if dig(entry, *_BUNDLE) is not None}
+    owners = {entry.get("manager") for entry in entries_of(present.raw) if owns(entry, *_BUNDLE)}
     bundle: str | None = dig(present.webhook, "caBundle")
     return bundle if owners <= {manager_of(present), *_OTHER_WAYS} else None
 
@@ -71,14 +66,14 @@ def adopted(present: Crd, release: Crd, *, with_kubectl: bool = True) -> list[Js
             left.append(entry)
     if not taken:
         return None
-    fields = functools.reduce(union, (entry.get("fieldsV1") or {} for entry in own + taken))
+    fields = functools.reduce(union, (fields_of(entry) for entry in own + taken))
     latest = max(own + taken, key=lambda entry: entry.get("time", ""))  # settling dates a flip by it
     return [latest | {"manager": manager, "operation": "Apply", "fieldsV1": fields}, *left]
 
 
 def _without(entry: Json, field: str) -> list[Json]:
     """Returns the entry without a field of the spec, or no entry if that was all it had."""
-    fields = dict(entry.get("fieldsV1") or {})
+    fields = dict(fields_of(entry))
     if spec := {key: item for key, item in fields.pop("f:spec", {}).items() if key != field}:
         fields["f:spec"] = spec
     return [entry | {"fieldsV1": fields}] if fields else []
@@ -89,7 +84,7 @@ def own_apply(present: Crd, release: Crd) -> Apply:
     body, entries = body_of(release, present), adopted(present, release)
     if entries is None:
         return Apply(body, manager_of(present), force=True)
-    own, *others = (entry.get("fieldsV1") or {} for entry in entries)  # no dry run follows a change of owners
+    own, *others = (fields_of(entry) for entry in entries)  # no dry run follows a change of owners
     return Apply(_as_merge_patch(body, own, others))
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from restow.check.checked_crd import CheckedCrd
 from restow.check.crd_change import CrdChange
-from restow.check.installer_apply import applier, with_spec
+from restow.check.installer_apply import applier
 from restow.model.checks import Check, Result
 from restow.model.crd import Crd
 from restow.model.facts import Again, Fact, Notice
@@ -87,7 +87,7 @@ class CrdPlan:
         written = self.checked.written
         assert written
         as_stored = (self.checked.rehearsed or written).versions
-        return with_spec(written, versions=[as_stored[name] for name in written.versions])
+        return written.with_spec(versions=[as_stored[name] for name in written.versions])
 
     @property
     def prepares(self) -> bool:
@@ -109,9 +109,9 @@ class CrdPlan:
         if self.bridge and self.moves:
             return interim.left_by_a_move(self.bridge, self.release)
         if self.bridge:
-            return interim.with_flag_on(without_borrowed(self.bridge), self.checked.target)
+            return without_borrowed(self.bridge).with_storage(self.checked.target)
         present = self.present
-        return present and interim.with_flag_on(present, self.migrates_first_to or present.storage)
+        return present and present.with_storage(self.migrates_first_to or present.storage)
 
     @property
     def unconverted(self) -> set[str]:

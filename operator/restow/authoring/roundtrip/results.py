@@ -8,7 +8,7 @@ from restow.authoring.roundtrip.trips import Kind, Trip
 from restow.model.facts import Fact, Notice
 from restow.model.paths import Path, format_path
 from restow.model.reasons import Reason
-from restow.model.values import Json, encode, object_name
+from restow.model.values import Json, encode, name_of
 
 _MOST_NAMES = 5
 
@@ -76,7 +76,7 @@ class Results:
             finding = self.findings.setdefault(key, Finding(*key, rule=fault.rule))
             finding.count += 1
             if live:
-                name = object_name(trip.sent["metadata"].get("namespace"), trip.sent["metadata"]["name"])
+                name = name_of(trip.sent["metadata"])
                 finding.names = [*finding.names, name][:_MOST_NAMES]
             elif finding.example is None or len(encode(trip.sent)) < len(encode(finding.example.sent)):
                 finding.example = trip

@@ -27,7 +27,7 @@ from restow.model.crd import Crd
 from restow.model.facts import BadInput, Fact, quoted
 from restow.model.outcome import Outcome
 from restow.model.reasons import Reason
-from restow.model.schema.tree import ANYTHING, Schema
+from restow.model.schema.tree import ANYTHING, CEL, Schema
 from restow.model.schema.validation import violations
 from restow.model.values import Json
 from restow.rules.conversion import Conversion
@@ -111,7 +111,7 @@ class Run:
                     await self._send(batch, version, live=False)
                 results.note_reach(version, len(generator.fields), len(generator.fields & generator.reached))
                 for node in (crd.schema(version), *generator.fields):
-                    cel_rules += len(node.raw.get("x-kubernetes-validations") or ())
+                    cel_rules += len(node.raw.get(CEL) or ())
             if cel_rules:
                 results.warn(Reason.RULES_NOT_CHECKED, Fact("authoring.cel", rules=cel_rules))
             await self._send_mixed()

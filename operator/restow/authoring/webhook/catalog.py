@@ -75,10 +75,7 @@ class Catalog:
 
     async def wanted(self, api: Api) -> tuple[list[Crd], str]:
         """Reads the cluster's CRDs that may have rules. Also returns the revision from which to watch."""
-        pager = Pager(api, [CRDS], metadata_only=True)
-        pages = [await pager.page()]
-        while pages[-1].token:
-            pages.append(await pager.page(pages[-1].token))
+        pages = [page async for page in Pager(api, [CRDS], metadata_only=True).pages()]
         names = [raw["metadata"]["name"] for page in pages for raw in page.items if self._may_want(raw)]
         return [crd for name in names if (crd := await find_crd(api, name))], pages[0].revision
 

@@ -9,8 +9,9 @@ from restow.engine import backup
 from restow.engine.job import Job
 from restow.files.parsing import parse_documents
 from restow.kube import errors
-from restow.kube.client import METADATA_LIST, Api
+from restow.kube.client import Api
 from restow.kube.crds import find_crd
+from restow.kube.paging import count_in, peek
 from restow.model.crd import Crd
 from restow.model.facts import BadInput, Fact
 from restow.model.reasons import Reason
@@ -63,8 +64,8 @@ async def _prunes(api: Api, owner: Owner) -> bool:
 async def _count(api: Api, crd: Crd) -> int | None:
     for version in crd.listable:
         with contextlib.suppress(errors.ApiError):
-            page = await api.get(crd.resource(version).path(), {"limit": 1}, accept=METADATA_LIST)
+            page = await peek(api, crd.resource(version))
             metadata = page["metadata"]
             if "remainingItemCount" in metadata or not metadata.get("continue"):
-                return len(page["items"] or ()) + int(metadata.get("remainingItemCount", 0))
+                return count_in(page)
     return None

@@ -20,10 +20,9 @@ from restow.kube.paging import objects
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice
 from restow.model.reasons import Reason
-from restow.model.resources import CRDS, Resource
+from restow.model.resources import CRDS, SERVICES
 from restow.model.values import Json, dig
 
-_SERVICES = Resource("", "v1", "services")
 _OVER_STORED_VERSIONS = (Reason.STORED_VERSION_REMOVED, Reason.NO_SHARED_VERSION)
 
 
@@ -154,7 +153,7 @@ class ApplyCheck:
             if where == ("Service", namespace, name):
                 return
         try:
-            await self._api.get(_SERVICES.path(namespace, name))
+            await self._api.get(SERVICES.path(namespace, name))
         except (errors.NotFound, errors.NamespaceMissing, errors.MissingPermission) as error:
             hidden = error if isinstance(error, errors.MissingPermission) else None
             fact = Fact("check_apply.no-service", namespace=namespace, name=name, error=hidden)

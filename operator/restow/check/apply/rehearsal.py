@@ -9,7 +9,6 @@ from typing import Any, cast
 
 from restow.check.installer_apply import Apply, manifest_of, plain_update
 from restow.check.request import Request
-from restow.engine.validation.new_rules import CEL, LIST_TYPE
 from restow.kube import errors
 from restow.kube.client import Api, connect
 from restow.kube.conversion_webhook import WebhookRefused, WebhookUnreachable, webhook_of
@@ -19,6 +18,7 @@ from restow.model.facts import Fact, Notice
 from restow.model.guard import JUDGED, judged
 from restow.model.reasons import Reason
 from restow.model.resources import CRDS
+from restow.model.schema.tree import CEL, LIST_TYPE
 from restow.model.values import Json, dig, encode
 
 _FOR_THE_SERVER = (CEL, LIST_TYPE, "default", "pattern")  # whether these are well formed, only it can tell

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any
 
-from restow.engine.validation.new_rules import CEL, cel_rules, checked_format, list_keys
+from restow.engine.validation.new_rules import cel_rules, checked_format, list_keys
 from restow.model.reasons import Reason
 from restow.model.schema import tree
-from restow.model.schema.tree import ANYTHING, INTEGER_OR_STRING, LIST_TYPE, MAP_TYPE, Schema, compile_schema
+from restow.model.schema.tree import ANYTHING, CEL, LIST_TYPE, MAP_TYPE, Schema
 from restow.model.schema.validation import violations
 from restow.model.values import Json, same
 
@@ -75,8 +75,10 @@ _RESTRICTING: dict[str, _Takes] = {
     "multipleOf": _divides,
     "enum": _no_fewer("enum"),
     "format": lambda old, new: checked_format(new) in (None, checked_format(old)),
-    "allOf": lambda old, new: _among(new["allOf"], [*old.get("allOf", ()), {"anyOf": INTEGER_OR_STRING}]),
-    "anyOf": lambda old, new: new["anyOf"] == INTEGER_OR_STRING or _no_fewer("anyOf")(old, new),
+    "allOf": lambda old, new: _among(
+        new["allOf"], [*old.get("allOf", ()), {"anyOf": tree.INTEGER_OR_STRING}]
+    ),
+    "anyOf": lambda old, new: new["anyOf"] == tree.INTEGER_OR_STRING or _no_fewer("anyOf")(old, new),
     "oneOf": _same_choices,
     "additionalProperties": lambda old, new: (
         new["additionalProperties"] is not False or old.get("additionalProperties") is False
@@ -123,7 +125,7 @@ def _tighter(old: Schema, new: Schema) -> Iterator[str]:
     before, after = old.raw, new.raw
     found = [key for key in after if key in _RESTRICTING and not _RESTRICTING[key](before, after)]
     if found and before.get("enum") and "format" not in found:  # then all that was valid can be tried
-        rules = compile_schema(after)
+        rules = tree.compile_schema(after)
         if not any(any(violations(value, ANYTHING, rules)) for value in before["enum"]):
             found = []
     yield from found

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from restow.model.crd import Crd
 from restow.model.former_labels import former_labels, origins
-from restow.model.ownership import manager_of, version_of
+from restow.model.ownership import entries_in, is_apply, manager_of, owns, version_of
 from restow.model.prunes import written_since_the_flip
 from restow.model.schema.claims import last_applied
 from restow.model.values import Json, dig
@@ -30,9 +30,9 @@ class Clients:
         self.has_idle_objects = self.has_idle_objects or not written_since_the_flip(self._crd, metadata)
         if self._crd.webhook:
             self.applied_versions |= self.applied_through(metadata)
-        for entry in metadata.get("managedFields") or ():
+        for entry in entries_in(metadata):
             self.labels.add(version_of(entry))
-            sets_status = dig(entry, "fieldsV1", "f:status") is not None
+            sets_status = owns(entry, "status")
             for version in self._manifest_versions(entry, metadata) or [version_of(entry)]:
                 self._writers.add(
                     _Writer(manager_of(entry), version, entry.get("subresource", ""), sets_status)
@@ -40,14 +40,13 @@ class Clients:
 
     def applied_through(self, metadata: Json) -> set[str]:
         """Returns the versions that one object's manifests name, for a server-side or a client-side apply."""
-        entries = metadata.get("managedFields") or ()
+        entries = entries_in(metadata)
         versions = {version for entry in entries for version in self._manifest_versions(entry, metadata)}
         return versions | {version_of(last_applied(metadata))}
 
     def _manifest_versions(self, entry: Json, metadata: Json) -> list[str]:
         """An applier has a manifest, which still names the version that restow relabelled it from."""
-        applies = entry.get("operation") == "Apply"
-        return origins(entry, self._formers, metadata.get("uid", "")) if applies else []
+        return origins(entry, self._formers, metadata.get("uid", "")) if is_apply(entry) else []
 
     def through(self, version: str) -> tuple[str, ...]:
         return tuple(sorted({writer.manager for writer in self._writers if writer.version == version}))

@@ -14,8 +14,8 @@ from restow.engine.proof.plan import plan_proof
 from restow.engine.scan import Scan
 from restow.engine.views import Views
 from restow.kube import errors
-from restow.kube.client import METADATA_LIST
 from restow.kube.conversion_webhook import WebhookUnreachable, webhook_of
+from restow.kube.paging import peek
 from restow.kube.retries import retrying
 from restow.model.crd import Crd
 from restow.model.facts import Again, Fact, Notice, RestowError, restow
@@ -152,7 +152,7 @@ async def is_dead(job: Job, crd: Crd) -> bool:
 
     async def convert_one() -> None:
         for version in crd.served:
-            await job.api.get(crd.resource(version).path(), {"limit": 1}, accept=METADATA_LIST)
+            await peek(job.api, crd.resource(version))
 
     try:
         patience = min(job.patience, _MOST_PATIENCE_SECONDS)

@@ -19,11 +19,11 @@ from restow.kube.client import Api
 from restow.model.crd import Crd
 from restow.model.facts import Notice
 from restow.model.outcome import Outcome
-from restow.model.ownership import version_of
+from restow.model.ownership import entries_in, version_of
 from restow.model.prunes import foreign_prune, unproven_prune
 from restow.model.reasons import Reason
 from restow.model.schema.comparison import lossy_paths
-from restow.model.values import Json, object_name
+from restow.model.values import Json, name_of
 
 
 async def try_on_objects(
@@ -75,9 +75,9 @@ async def judge_change(job: Job, present: Crd, proposed: Crd) -> CheckedCrd:
     writes = plan_writes(upgrade, checked.differences, job.api, None)
 
     def note_stale_entries(metadata: Json) -> None:
-        named = {*map(version_of, metadata.get("managedFields") or ())}.intersection(upgrade.removed)
+        named = {*map(version_of, entries_in(metadata))}.intersection(upgrade.removed)
         effects = (Effect(Reason.STALE_MANAGED_FIELDS, version=version) for version in named)
-        checked.harms.record(object_name(metadata.get("namespace"), metadata["name"]), effects)
+        checked.harms.record(name_of(metadata), effects)
 
     if not checked.refusals and (any(item.stricter for item in writes) or _may_lose(checked, upgrade)):
         with job.recording(checked):

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from restow.convert.trees import Keys, Moves, has, keys_of, moved, put, without
-from restow.model.paths import Path
-from restow.model.values import Json, children, dig, same
+from restow.convert.trees import Keys, keys_of, moved, put, without
+from restow.model.paths import Moves, Path
+from restow.model.values import Json, children, dig, has, same
 
 _IDENTITY = [("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")]
 

@@ -18,9 +18,9 @@ from restow.convert.kustomize.uses import ANY_DEPTH, Access, Field
 from restow.convert.mentions import Mention, Role
 from restow.convert.mover import Mover
 from restow.convert.spots import Spot
-from restow.convert.trees import Keys, Moves, keys_of, moved
+from restow.convert.trees import Keys, keys_of, moved
 from restow.model.facts import Fact
-from restow.model.paths import Path
+from restow.model.paths import Moves, Path
 from restow.model.reasons import Reason
 from restow.model.schema.comparison import needs_comparison
 from restow.model.schema.tree import Schema

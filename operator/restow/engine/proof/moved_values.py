@@ -17,7 +17,7 @@ from restow.model.paths import Path, covers, format_path, generalise
 from restow.model.reasons import Reason
 from restow.model.schema.claims import holds
 from restow.model.schema.tree import Schema
-from restow.model.values import Deep, Json, content, decode, differences, dig
+from restow.model.values import Deep, Json, children, content, decode, differences, dig
 
 _ANNOTATIONS = ("metadata", "annotations")
 _COMMONPLACE = ("", None, 0, 1)  # and so False and True
@@ -66,7 +66,7 @@ def _is_bookkeeping(path: Path, after: Json, stored: Json) -> bool:
 def _leaves(value: Any, path: Path) -> Iterator[tuple[Path, Hashable]]:
     """Yields each scalar in a form that tells True from 1."""
     if isinstance(value, dict | list):
-        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+        for step, item in children(value):
             yield from _leaves(item, (*path, step))
     else:
         yield path, (value.text if isinstance(value, Deep) else value, isinstance(value, bool))

@@ -16,7 +16,7 @@ from restow.model.facts import Problem
 from restow.model.findings import Cause, Finding, blocks
 from restow.model.prunes import written_since_the_flip
 from restow.model.reasons import Reason
-from restow.model.schema.tree import ANYTHING, as_stored, prune, with_defaults
+from restow.model.schema.tree import ANYTHING, as_stored, keeps_all, prune, with_defaults
 from restow.model.values import Json, content, dig, same
 
 _FEWEST_IN_BULK = 50
@@ -93,7 +93,7 @@ class Prover:
         if not self._plan.target_holds_more:
             return False
         view = await views.through(self._plan.target)
-        return not any(same(view, prune(view, self._crd.schema(old))) for old in self._plan.sources)
+        return not any(keeps_all(view, self._crd.schema(old)) for old in self._plan.sources)
 
     def _require_sight(self, views: Views) -> None:
         """Stops the run at the first object that may be stored in an unserved source."""

@@ -7,12 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from restow.model.paths import Path, Step, Wildcard
-from restow.model.schema.tree import ANYTHING, UNSPECIFIED, Schema, compile_schema
+from restow.model.schema.tree import ANYTHING, CEL, LIST_KEYS, LIST_TYPE, UNSPECIFIED, Schema, compile_schema
 from restow.model.schema.validation import constraints
 from restow.model.values import Json, dig, encode, same
 
-CEL = "x-kubernetes-validations"
-LIST_TYPE, LIST_KEYS = "x-kubernetes-list-type", "x-kubernetes-list-map-keys"
 _NUMBER_FORMATS = {"integer": "int32", "number": "float"}  # the wider ones hold whatever JSON does
 _OLD_SELF = re.compile(r"\boldSelf\b")
 _STRING_OR_SPACE = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|//.*\n)|\s+""")

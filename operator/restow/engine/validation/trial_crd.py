@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from restow.engine.validation.new_rules import CEL, Rule, Test
-from restow.model.schema.tree import EMBEDDED, INT_OR_STRING, LIST_KEYS, LIST_TYPE, PRESERVE
+from restow.engine.validation.new_rules import Rule, Test
+from restow.model.schema.tree import CEL, EMBEDDED, INT_OR_STRING, LIST_KEYS, LIST_TYPE, PRESERVE
 from restow.model.values import Json
 
 _SHAPE = ("type", "nullable", PRESERVE, EMBEDDED, INT_OR_STRING, LIST_TYPE, LIST_KEYS)

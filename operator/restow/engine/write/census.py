@@ -65,13 +65,12 @@ class LabelRecord:
     async def _census(self, crd: Crd, leaving: set[str]) -> dict[str, Former]:
         census = Census(former_labels(crd), leaving, self._label)
         versions = [version for version in (self._label, *sorted(leaving)) if version in crd.served]
-        pager, token = Pager(self._api, [*map(crd.resource, versions)], metadata_only=True), ""
+        if not versions:
+            return census.record
+        pager = Pager(self._api, [*map(crd.resource, versions)], metadata_only=True)
         # This runs inside one object's visit, so no failure to convert another may escape as that one's own.
         with contextlib.suppress(errors.ConversionFailed, errors.WebhookDown):
-            while versions:
-                page = await pager.page(token)
+            async for page in pager.pages():
                 for obj in page.items:
                     census.observe(obj["metadata"])
-                if not (token := page.token):
-                    break
         return census.record

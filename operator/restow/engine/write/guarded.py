@@ -7,8 +7,9 @@ from restow.engine.write.admission import Admission
 from restow.engine.write.census import LabelRecord
 from restow.kube import errors
 from restow.kube.client import JSON, METADATA
+from restow.kube.swapping import as_read
 from restow.model.facts import Notice
-from restow.model.ownership import as_sent, entries_of, given_back, owns_fields, relabel
+from restow.model.ownership import as_sent, entries_of, given_back, owns_fields, relabel, setting_entries
 from restow.model.values import Json
 
 _MOST_MENDS = 5
@@ -55,8 +56,7 @@ class GuardedWrites:
                 wanted = given_back(found, wanted)
             else:  # it could not convert the object to some entry's version, and needs no conversion to this
                 wanted = relabel(found or wanted, range(len(found or wanted)), self._label)
-            revision = reply["metadata"]["resourceVersion"]
-            patch = {"metadata": {"resourceVersion": revision, "managedFields": wanted or [{}]}}
+            patch = as_read(reply, setting_entries(wanted))
             try:
                 await self._watching.wait()
                 try:

@@ -23,8 +23,8 @@ from restow.model.paths import Path
 from restow.model.reasons import Reason
 from restow.model.schema.comparison import gains_defaults
 from restow.model.schema.merging import may_be_redivided
-from restow.model.schema.tree import prune, with_defaults
-from restow.model.values import Json, content, differences, same
+from restow.model.schema.tree import keeps_all, with_defaults
+from restow.model.values import Json, content, differences
 
 _ERASES = Finding(Reason.REJECTED, cause=Cause.OWNERS_ERASED)
 _SIGNS_OF_AN_EDIT = ("generation", "labels", "annotations", "finalizers", "ownerReferences")
@@ -119,7 +119,7 @@ class Rewriter:
             return False
         if self._crd.webhook:
             return self._plan.sources == (version,)
-        return same(view, prune(view, self._crd.schema(version)))
+        return keeps_all(view, self._crd.schema(version))
 
     async def _after_source(self, write: _Write, route: _Route, findings: list[Finding]) -> list[Finding]:
         """Gives the object the labels that a write through a source could not."""

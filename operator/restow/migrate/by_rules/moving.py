@@ -59,7 +59,7 @@ async def migrate_crds(job: Job, chosen: Selection, target: str | None, *, write
 async def _by_rules(job: Job, crd: Crd, storage: str, *, write: bool) -> Moved | None:
     """Returns None if the rules have no part in this migration."""
     crd.require_served_storage(storage)
-    wanted = steps.with_storage(taken_down(crd), storage)
+    wanted = taken_down(crd).with_storage(storage)
     reshaper = None if crd.deleting else Reshaper.of(job.rules, crd, wanted, job.allow_loss)
     if reshaper is None:
         return None

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from restow.model.ownership import ABSENT, fields_of, follow, relabel, union
+from restow.model.ownership import fields_of, follow, is_apply, relabel, union
 from restow.model.paths import Path, covers
 from restow.model.schema.merging import is_atomic, item_step
 from restow.model.schema.tree import ANYTHING, Schema
-from restow.model.values import Json, dig
+from restow.model.values import ABSENT, Json, dig
 
 # The paths that a manager owns, each with whether it owns all below it too.
 Claims = dict[Path, bool]
@@ -54,7 +54,7 @@ def moved_entries(
     A value that was `added` goes to whoever owns the most around it, as their converted manifest has it too.
     """
     heirs = {
-        path: max(found, key=lambda item: (item[0].get("operation") == "Apply", len(item[1])))[0]
+        path: max(found, key=lambda item: (is_apply(item[0]), len(item[1])))[0]
         for path in added
         if (found := nearest(owners, path))
     }

@@ -23,18 +23,18 @@ from restow.model.ownership import (
 from restow.model.paths import Path, allowed, covers
 from restow.model.reasons import Reason
 from restow.model.scaffold import taken_down
-from restow.model.schema.claims import claims_beyond, holds
+from restow.model.schema.claims import LAST_APPLIED, claims_beyond, holds
 from restow.model.schema.tree import ANYTHING, Schema, as_stored, fits, prune
 from restow.model.schema.validation import violations
-from restow.model.values import Json, content, decode, differences, dig, encode, same
+from restow.model.values import ABSENT, Json, content, decode, differences, dig, encode, same, value_at
 from restow.model.versions import ranked
 from restow.rules.accounting import Refusal, Transferred
 from restow.rules.conversion import Transfer
-from restow.rules.places import ABSENT, Draft, bound, elements, value_at
+from restow.rules.places import Draft, bound, elements
 from restow.rules.rule import Change, RuleSet
 from restow.rules.rulebook import Rulebook
 
-_LAST_APPLIED = ("metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration")
+_LAST_APPLIED = ("metadata", "annotations", LAST_APPLIED)
 
 
 @dataclass

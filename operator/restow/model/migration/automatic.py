@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 from restow.model.crd import Crd
 from restow.model.durations import parse_duration
 from restow.model.facts import BadInput, Fact, Notice
+from restow.model.guard import ALLOW_LOSS
 from restow.model.migration.resource import AUTOMATIC, Migration, open_retirements
 from restow.model.paths import parse_path, split_paths
 from restow.model.reasons import Reason
 from restow.model.resources import MIGRATIONS
 from restow.model.values import Json, decode, encode
-from restow.model.versions import precedes
 
 NEVER = "never"
 _CHOICE = "restow.dev/auto"
-_WINDOW, _ALLOW_LOSS = "restow.dev/rollback-window", "restow.dev/allow-loss"
+_WINDOW = "restow.dev/rollback-window"
 # What the CRD's annotations last said, so that a change of theirs can be told from a user's own edit.
 _TAKEN = "restow.dev/taken-from-crd"
 _FLAGGED = "restow.dev/taken-from-flags"  # the same for the operator's flags
@@ -44,7 +44,7 @@ def settings_of(crd: Crd) -> tuple[str | None, ...]:
 
 
 def _annotated(crd: Crd) -> tuple[str | None, str | None]:
-    return crd.annotations.get(_WINDOW), crd.annotations.get(_ALLOW_LOSS)
+    return crd.annotations.get(_WINDOW), crd.annotations.get(ALLOW_LOSS)
 
 
 def check_window(text: str) -> str:
@@ -54,7 +54,7 @@ def check_window(text: str) -> str:
 
 
 def _losses(crd: Crd) -> list[str]:
-    paths = list(dict.fromkeys(split_paths(crd.annotations.get(_ALLOW_LOSS, ""))))
+    paths = list(dict.fromkeys(split_paths(crd.annotations.get(ALLOW_LOSS, ""))))
     if len(paths) > _MOST_PATHS or any(len(path) > _LONGEST_PATH for path in paths):
         raise BadInput(Fact("migration.too-many-paths", most=_MOST_PATHS, longest=_LONGEST_PATH))
     for path in paths:
@@ -75,7 +75,7 @@ def _asked(crd: Crd, policy: Policy) -> tuple[str, list[str], list[Notice]]:
     try:
         losses = _losses(crd)
     except BadInput as error:
-        faults.append(Fact("migration.bad-loss-annotation", key=_ALLOW_LOSS, error=error))
+        faults.append(Fact("migration.bad-loss-annotation", key=ALLOW_LOSS, error=error))
     return window, losses, [Notice(Reason.INVALID_ANNOTATION, fault) for fault in faults]
 
 
@@ -85,7 +85,7 @@ def annotation_faults(crd: Crd, policy: Policy) -> list[Notice]:
 
 def _older(crd: Crd, versions: Iterable[str]) -> list[str]:
     """Picks the versions that precede the storage version, so that a rollback retires nothing."""
-    return [item for item in dict.fromkeys(versions) if item in crd.versions and precedes(item, crd.storage)]
+    return [item for item in dict.fromkeys(versions) if item in crd.older]
 
 
 def new_migration(crd: Crd, policy: Policy, taken_names: Collection[str], spec: Json, metadata: Json) -> Json:
@@ -134,7 +134,7 @@ def follow_annotations(migration: Migration, crd: Crd, policy: Policy) -> Json |
         return None
     window, losses, _ = _asked(crd, policy)
     spec: Json = {}
-    if losses_were != crd.annotations.get(_ALLOW_LOSS):
+    if losses_were != crd.annotations.get(ALLOW_LOSS):
         spec["allowLoss"] = losses
     if window_was != crd.annotations.get(_WINDOW):
         retire = migration.retire or _older(crd, [*migration.status.sources, *crd.stale])

@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from restow.model.ownership import follow
+from restow.model.ownership import entries_in, fields_of, follow, is_apply
 from restow.model.paths import Path, Step, Wildcard
 from restow.model.schema.tree import ANYTHING, Schema
 from restow.model.values import Json, decode, dig
@@ -76,8 +76,8 @@ def last_applied(metadata: Json) -> Json:
 def was_applied(obj: Json, path: Path) -> bool:
     """Tells whether a manifest set the value. Other writes also claim the defaults that they were given."""
     metadata = obj.get("metadata") or {}
-    applies = (entry for entry in metadata.get("managedFields") or () if entry.get("operation") == "Apply")
-    claimed = any(is_claimed(entry.get("fieldsV1") or {}, obj, path) for entry in applies)
+    applies = (entry for entry in entries_in(metadata) if is_apply(entry))
+    claimed = any(is_claimed(fields_of(entry), obj, path) for entry in applies)
     return claimed or holds(last_applied(metadata), path)
 
 

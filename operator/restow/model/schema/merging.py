@@ -7,11 +7,11 @@ of a set. A node with nothing below it is owned itself, as is one with the step 
 from collections.abc import Iterator
 from typing import Any
 
-from restow.model.ownership import ABSENT, follow, union
+from restow.model.ownership import follow, union
 from restow.model.paths import Path, Wildcard
 from restow.model.schema.comparison import pairs
 from restow.model.schema.tree import ANYTHING, LIST_KEYS, LIST_TYPE, MAP_TYPE, Schema
-from restow.model.values import Json, encode
+from restow.model.values import ABSENT, Json, encode
 
 _ATOMIC, _BY_FIELD, _SET = "atomic", "granular", "set"
 _CONTAINERS: tuple[Any, ...] = ({}, [])

@@ -17,6 +17,7 @@ from restow.model.values import Deep, Json, same
 EMBEDDED, PRESERVE = "x-kubernetes-embedded-resource", "x-kubernetes-preserve-unknown-fields"
 LIST_TYPE, LIST_KEYS = "x-kubernetes-list-type", "x-kubernetes-list-map-keys"
 MAP_TYPE, INT_OR_STRING = "x-kubernetes-map-type", "x-kubernetes-int-or-string"
+CEL = "x-kubernetes-validations"
 INTEGER_OR_STRING = [{"type": "integer"}, {"type": "string"}]  # the one choice of types that anyOf may have
 _NESTED = ("properties", "items", "additionalProperties")
 RESOURCE_KEYS = ("apiVersion", "kind", "metadata")
@@ -181,9 +182,14 @@ def mistyped(value: Any, schema: Schema) -> list[Path]:
     return found
 
 
+def keeps_all(obj: Json, schema: Schema) -> bool:
+    """Tells whether a version has a place for every field of an object."""
+    return same(obj, prune(obj, schema))
+
+
 def fits(obj: Json, schema: Schema) -> bool:
     """Tells whether a version can hold all of an object."""
-    return same(obj, prune(obj, schema)) and not mistyped(obj, schema)
+    return keeps_all(obj, schema) and not mistyped(obj, schema)
 
 
 def _has_type(value: Any, schema: Schema) -> bool:

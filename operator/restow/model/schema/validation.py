@@ -11,7 +11,7 @@ import re2
 
 from restow.model.paths import Path
 from restow.model.schema.tree import ANYTHING, LIST_KEYS, LIST_TYPE, UNSPECIFIED, Schema
-from restow.model.values import Json, encode
+from restow.model.values import Json, children, encode
 
 _LOGIC = ("allOf", "anyOf", "oneOf", "not")
 _KEYWORDS = (
@@ -49,7 +49,7 @@ def violations(value: Any, old: Schema, new: Schema, path: Path = ()) -> Iterato
             continue
         elif _keyed_anew(old, new) and _has_duplicates(value, new):
             yield Violation(LIST_TYPE, path)
-        for step, item in reversed([*(value.items() if type(value) is dict else enumerate(value))]):
+        for step, item in reversed([*children(value)]):
             pending.append((item, old.child(step) or ANYTHING, new.child(step) or ANYTHING, (*path, step)))
 
 

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from restow.check.differences.schemas import LOSSES, Change
-from restow.engine.validation.new_rules import CEL
 from restow.model.paths import format_path
 from restow.model.reasons import Reason
-from restow.model.schema.tree import EMBEDDED, LIST_TYPE
+from restow.model.schema.tree import CEL, EMBEDDED, LIST_TYPE
 from restow.report.phrases import listed
 from restow.report.words import Template, Words
 from restow.report.words.check import ON_THE_CLUSTER, places

@@ -14,7 +14,7 @@ from restow.kube.discovery import optional_objects
 from restow.model.checks import Check, Result, first_few
 from restow.model.crd import Crd
 from restow.model.facts import Fact
-from restow.model.values import Json, dig, object_name
+from restow.model.values import Json, dig, name_of
 from restow.retire.checks.owner_references import unlisted
 
 _ADMISSION = "admissionregistration.k8s.io"
@@ -58,7 +58,7 @@ def setting_of(plural: str, obj: Json) -> Setting:
         for rules in ("resourceRules", "excludeResourceRules")
     ]
     references = [spec.get(key) for key in ("paramKind", "scaleTargetRef", "targetRef")]
-    name = object_name(obj["metadata"].get("namespace"), obj["metadata"]["name"])
+    name = name_of(obj["metadata"])
     targets = {
         (f"{group}/{version}", kind)
         for item in spec.get("applyTo") or ()

@@ -13,9 +13,9 @@ from restow.kube.paging import objects
 from restow.model.checks import Check, Counts, Result, first_few
 from restow.model.crd import Crd
 from restow.model.facts import Fact
-from restow.model.ownership import manager_of
+from restow.model.ownership import entries_in, manager_of
 from restow.model.resources import Resource
-from restow.model.values import Json, dig, object_name
+from restow.model.values import Json, dig, name_of
 from restow.retire.old_versions import repair_command
 
 
@@ -28,7 +28,7 @@ def setters(metadata: Json, references: list[Json]) -> set[str]:
     keys = {f'k:{{"uid":"{reference["uid"]}"}}' for reference in references}
     return {
         manager_of(entry)
-        for entry in metadata.get("managedFields") or ()
+        for entry in entries_in(metadata)
         if keys.intersection(dig(entry, "fieldsV1", "f:metadata", "f:ownerReferences") or ())
     }
 
@@ -69,7 +69,7 @@ class References:
         self.setters: defaultdict[tuple[str, str], tuple[str, ...]] = defaultdict(tuple)
 
     def add(self, resource: str, metadata: Json) -> None:
-        name = object_name(metadata.get("namespace"), metadata["name"])
+        name = name_of(metadata)
         self.owned.count([resource], name)
         by_owner = defaultdict(list)
         for reference in references_of(metadata):

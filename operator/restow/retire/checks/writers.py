@@ -9,11 +9,10 @@ from restow.model.checks import Check, Counts, Result, first_few
 from restow.model.crd import Crd
 from restow.model.facts import Fact, Notice
 from restow.model.former_labels import former_labels, origins
-from restow.model.ownership import entries_of, manager_of, version_of, written_at
+from restow.model.ownership import entries_in, entries_of, is_apply, manager_of, owns, version_of, written_at
 from restow.model.reasons import Reason
-from restow.model.values import Json, decode, dig, object_name
-
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+from restow.model.schema.claims import LAST_APPLIED
+from restow.model.values import Json, decode, dig, name_of
 
 
 async def labelled(
@@ -22,16 +21,16 @@ async def labelled(
     """Yields the name of each object with entries in old versions, and those entries with their versions."""
     async for obj in objects(api, crd.resource(crd.storage), metadata_only=True):
         if old := [(version_of(entry), entry) for entry in entries_of(obj) if is_old(version_of(entry))]:
-            yield object_name(obj["metadata"].get("namespace"), obj["metadata"]["name"]), old
+            yield name_of(obj["metadata"]), old
 
 
 def _client_side_applier(metadata: Json, api_version: str) -> str | None:
     """Such an apply is an Update like any other. Only the annotation shows that there is a manifest."""
-    text = dig(metadata, "annotations", _LAST_APPLIED) or ""
+    text = dig(metadata, "annotations", LAST_APPLIED) or ""
     with contextlib.suppress(ValueError):
         if api_version in text and dig(decode(text.encode()), "apiVersion") == api_version:
-            path = "fieldsV1", "f:metadata", "f:annotations", f"f:{_LAST_APPLIED}"
-            owners = (entry for entry in metadata.get("managedFields") or () if dig(entry, *path) is not None)
+            path = "metadata", "annotations", LAST_APPLIED
+            owners = (entry for entry in entries_in(metadata) if owns(entry, *path))
             return next(map(manager_of, owners), "kubectl")
     return None
 
@@ -52,7 +51,7 @@ class Writers:
         self._since = since
 
     def observe(self, metadata: Json) -> None:
-        version, entries = self._version, metadata.get("managedFields") or ()
+        version, entries = self._version, entries_in(metadata)
         named = [entry for entry in entries if version_of(entry) == version]
         uid = metadata.get("uid", "")
         own = [entry for entry in named if self._is_own(entry, uid)]
@@ -64,12 +63,12 @@ class Writers:
         relabelled = {
             manager_of(entry)
             for entry in entries
-            if entry.get("operation") == "Apply"
+            if is_apply(entry)
             and version_of(entry) != version
             and version in origins(entry, self._formers, uid)
         }
         self._moved_here += len(own) < len(named)
-        name = object_name(metadata.get("namespace"), metadata["name"])
+        name = name_of(metadata)
         self._writing.count(writing, name)
         self._earlier.count(set(map(manager_of, own)) - writing, name)
         self.labelled.count(set(map(manager_of, named)), name)
@@ -78,17 +77,17 @@ class Writers:
     def _is_own(self, entry: Json, uid: str) -> bool:
         """An applier whose earlier version has gone must have moved on, and only its label says where."""
         came_from = origins(entry, self._formers, uid)
-        moved_on = entry.get("operation") == "Apply" and set(came_from).isdisjoint(self._crd.served)
+        moved_on = is_apply(entry) and set(came_from).isdisjoint(self._crd.served)
         return self._version in came_from or moved_on
 
     def _still_writes(self, entry: Json) -> bool:
         """An apply that changes nothing keeps its entry's old time, so an Apply entry counts at any age."""
-        return entry.get("operation") == "Apply" or written_at(entry) >= int(self._since)
+        return is_apply(entry) or written_at(entry) >= int(self._since)
 
     def judge(self, advice: Fact) -> Check:
         version = self._version
         if self._writing:
-            annotation = _LAST_APPLIED if self._client_side else None
+            annotation = LAST_APPLIED if self._client_side else None
             fact = Fact(
                 "retire.writing",
                 version=version,

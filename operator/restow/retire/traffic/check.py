@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 from restow.callers.call_log import CallLog, Role
 from restow.kube.apiservers import NEWEST_KNOWN, RENEWAL_SECONDS, minor_version
-from restow.kube.client import METADATA_LIST, Api
+from restow.kube.client import Api
+from restow.kube.paging import peek
 from restow.model.checks import Check, Result
 from restow.model.crd import Crd
 from restow.model.facts import Fact
@@ -119,8 +120,7 @@ class Traffic:
         return Watcher(Whose.UNKNOWN, Fact("traffic.no-event", patience=patience), known)
 
     async def _has_no_objects(self) -> bool:
-        path = self.crd.resource(self.crd.storage).path()
-        return not (await self.api.get(path, {"limit": 1, **UNCOUNTED}, accept=METADATA_LIST))["items"]
+        return not (await peek(self.api, self.crd.resource(self.crd.storage), UNCOUNTED))["items"]
 
     def with_audit_log(self, counted: Check) -> Check:
         """A log names callers, but ends before now. It outvotes the metrics only for those it sets aside."""

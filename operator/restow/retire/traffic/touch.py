@@ -9,8 +9,9 @@ import contextlib
 from restow.kube import errors
 from restow.kube.client import Api
 from restow.kube.retries import retrying
+from restow.kube.swapping import as_read
 from restow.model.crd import Crd
-from restow.model.ownership import entries_of, with_entries
+from restow.model.ownership import entries_of, setting_entries, with_entries
 from restow.model.prunes import is_proven
 from restow.model.values import Json
 
@@ -32,7 +33,7 @@ async def touch(api: Api, crd: Crd) -> bool:
         "fieldsV1": {"f:metadata": {"f:annotations": {"f:restow.dev/touch": {}}}},
     }
     for obj in (await api.get(resource.path(), {"limit": _MOST_TRIED}))["items"]:
-        path = resource.path(obj["metadata"].get("namespace"), obj["metadata"]["name"])
+        path = resource.path_of(obj["metadata"])
         if all(shows_all(obj, entry.get("fieldsV1", {})) for entry in _real_entries(obj)):
             with contextlib.suppress(*_REFUSALS):
                 if await _set_entries(api, path, obj, [*_real_entries(obj), mark]):
@@ -52,8 +53,7 @@ async def _unmark(api: Api, path: str) -> None:
 
 async def _set_entries(api: Api, path: str, obj: Json, entries: list[Json]) -> bool:
     """Writes only if a dry run shows that nothing else would change, as admission might make it."""
-    version = obj["metadata"]["resourceVersion"]
-    patch = {"metadata": {"resourceVersion": version, "managedFields": entries or [{}]}}  # [] is ignored
+    patch = as_read(obj, setting_entries(entries))
     tried = await api.patch(path, patch, dry_run=True)
     same_owners = len(entries_of(tried)) == len(entries) and all(
         item in entries for item in entries_of(tried)

@@ -14,7 +14,8 @@ from statistics import fmean
 
 from restow.kube import errors
 from restow.kube.apiservers import minor_version
-from restow.kube.client import METADATA_LIST, Api
+from restow.kube.client import Api
+from restow.kube.paging import peek
 from restow.model.crd import Crd
 from restow.model.values import encode
 from restow.retire.traffic.counters import UNCOUNTED
@@ -68,7 +69,7 @@ class Listener:
             self.began, self.packed, self._earlier, self.touches = reading.time, None, None, 0
             self._subject = subject
             # A consistent list makes the cache ask etcd for news, so the next bookmark is not put off.
-            await api.get(crd.resource(version).path(), {"limit": 1, **UNCOUNTED}, accept=METADATA_LIST)
+            await peek(api, crd.resource(version), UNCOUNTED)
         earlier, self._earlier = self._earlier, reading
         if earlier is None:
             return

@@ -11,9 +11,8 @@ from typing import Any
 from restow.files.parsing import parse_documents
 from restow.model.facts import BadInput
 from restow.model.schema.tree import ANYTHING, Schema
-from restow.model.values import decode, encode
+from restow.model.values import ABSENT, decode, encode
 from restow.rules import scalars
-from restow.rules.places import ABSENT
 from restow.rules.rule import Rule
 from restow.rules.scalars import ANY_TYPE, SECOND, UNREADABLE, holds
 

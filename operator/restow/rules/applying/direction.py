@@ -6,12 +6,12 @@ from typing import Any
 
 from restow.model.paths import Path, Wildcard, covers
 from restow.model.schema.tree import ANYTHING, Schema
-from restow.model.values import Json, same
+from restow.model.values import ABSENT, Json, same, value_at
 from restow.rules.applying.actions import Unfit
 from restow.rules.applying.lookup import Lookup
 from restow.rules.applying.overlays import Constant, Move, OneWay, Overlay, Work
 from restow.rules.applying.plain import PlainRules
-from restow.rules.places import ABSENT, Draft, bound, destination, elements, value_at
+from restow.rules.places import Draft, bound, destination, elements
 from restow.rules.rule import Change, Rule, collections_in
 
 

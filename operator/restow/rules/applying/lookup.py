@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from restow.model.paths import Path
-from restow.model.values import Json, dig, encode, same
+from restow.model.values import Json, dig, encode, same, value_at
 from restow.rules.applying.actions import Unfit
 from restow.rules.applying.overlays import Overlay, Work, is_unset
 from restow.rules.applying.plain import PlainRules
-from restow.rules.places import bound, value_at
+from restow.rules.places import bound
 from restow.rules.rule import Change, Rule
 
 _MOST_BYTES = 3 << 20  # of all copies together: the API server takes no larger object

@@ -9,10 +9,10 @@ from typing import Any
 
 from restow.model.paths import Path, Wildcard, covers
 from restow.model.schema.tree import ANYTHING
-from restow.model.values import Json, same
+from restow.model.values import ABSENT, Json, same, value_at
 from restow.rules.applying.actions import Unfit, unfit
 from restow.rules.applying.plain import PlainRules
-from restow.rules.places import ABSENT, Draft, bound, destination, elements, value_at
+from restow.rules.places import Draft, bound, destination, elements
 from restow.rules.rule import Change, Condition, Rule, collections_in
 
 

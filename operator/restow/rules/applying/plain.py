@@ -15,9 +15,9 @@ from typing import Any
 
 from restow.model.paths import Path, Step, Wildcard, covers
 from restow.model.schema.tree import ANYTHING, UNSPECIFIED, Schema, prune
-from restow.model.values import Json, same
+from restow.model.values import ABSENT, Json, same, value_at
 from restow.rules.applying.actions import ACTIONS, Convert, Site, Unfit, unchanged, unfit
-from restow.rules.places import ABSENT, Draft, bound, destination, elements, value_at
+from restow.rules.places import Draft, bound, destination, elements
 from restow.rules.rule import Change, Rule
 from restow.rules.scalars import holds, holds_all, types_of
 

@@ -19,12 +19,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from restow.model.paths import Path, Wildcard
-from restow.model.schema.tree import ANYTHING, Schema, mistyped
-from restow.model.values import Json, dig, encode
+from restow.model.schema.tree import ANYTHING, LIST_KEYS, Schema, mistyped
+from restow.model.values import ABSENT, Json, dig, encode
 from restow.rules.kept import annotation
 from restow.rules.kept.items import fingerprint, identity, match_by_content
 from restow.rules.lifting import lowered
-from restow.rules.places import ABSENT
 from restow.rules.scalars import types_of
 
 _MOST_KEYS = 32
@@ -69,7 +68,7 @@ class Recorder:
         return node
 
     def _items(self, value: list[Any], back: list[Any], defaulted: list[Any], schema: Schema) -> Json:
-        keys = schema.raw.get("x-kubernetes-list-map-keys") or ["name"]
+        keys = schema.raw.get(LIST_KEYS) or ["name"]
         names = [identity(item, keys) for item in back]
         is_keyed = all(names) and len(set(names)) == len(names)
         items = []
