@@ -184,6 +184,12 @@ def test_an_anchor_that_shares_its_value_with_what_must_stay_is_refused():
         edit("a: &a old\nb: *a\n", [("a", "new")])
 
 
+@pytest.mark.parametrize("value", [5, "text", [{"v": 1}]])
+def test_a_merged_mapping_that_becomes_something_else_is_refused(value):
+    with pytest.raises(Entangled):
+        edit("a: &a {v: 1}\nb:\n  <<: *a\n  c: 1\n", [("a", value), ("b.c", 2)])
+
+
 def random_value(random, depth):
     luck = random.random()
     if depth and luck < 0.45:

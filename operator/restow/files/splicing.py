@@ -148,7 +148,8 @@ class _Splicer:
         own = node.children or {}
         inherited = {key: old[key] for key in old if key not in own}
         for merged in node.merged:
-            inherited |= self.changed.get(merged, {})
+            if isinstance(changed := self.changed.get(merged), dict):
+                inherited |= changed
         staying = {MERGE}
         after: dict[Any, list[str]] = defaultdict(list)
         for key in new:
