@@ -68,8 +68,8 @@ def restow(*arguments: str, piped_to: Command | None = None) -> Command:
     return Command("restow", arguments, piped_to)
 
 
-def kubectl(*arguments: str, piped_to: Command | None = None) -> Command:
-    return Command("kubectl", arguments, piped_to)
+def kubectl(*arguments: str) -> Command:
+    return Command("kubectl", arguments)
 
 
 def helm(*arguments: str, piped_to: Command | None = None) -> Command:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from restow.model.crd import Crd
 from restow.model.durations import format_time
-from restow.model.ownership import entries_of, manager_of, version_of, written_at
+from restow.model.ownership import entries_in, entries_of, manager_of, version_of, written_at
 from restow.model.values import Json, dig
 
 _PREFIX = "restow-relabelled-"
@@ -91,7 +91,7 @@ class Census:
         self._seen: defaultdict[tuple[str, ...], list[tuple[str, float]]] = defaultdict(list)
 
     def observe(self, metadata: Json) -> None:
-        for entry in metadata.get("managedFields") or ():
+        for entry in entries_in(metadata):
             # The entries of a version that is noted already may be on their way to the same label.
             if version_of(entry) not in (*self._leaving, *self._before, self._label):
                 continue

@@ -21,8 +21,8 @@ from restow.report.phrases import plural
 from restow.report.report import Entry, Report, Step
 from restow.report.retire import check_json
 from restow.report.wording import words
-from restow.report.words.check import WHOLE_OBJECT
 from restow.report.words.check_changes import detail
+from restow.report.words.engine import WHOLE_OBJECT
 
 _MOST_OFFERED = 10
 

@@ -10,6 +10,7 @@ from restow.model.facts import Again, Notice, Remedy, kubectl, repeated, restow
 from restow.model.outcome import Outcome
 from restow.model.paths import format_path
 from restow.model.reasons import Reason
+from restow.model.resources import kubectl_object, through_version
 from restow.model.values import Json, object_name
 from restow.report.phrases import plural
 from restow.report.report import Entry, Report, Step
@@ -106,11 +107,10 @@ def _with_objects_left(entry: Entry, outcome: Outcome) -> Entry:
     if left:  # an edit through the newer version would erase what only the older has
         checked = outcome.upgrade if isinstance(outcome, CheckedCrd) else None
         version = checked.stored[0] if checked else (*outcome.sources, outcome.target)[0]
-        plural_name, _, group = outcome.name.partition(".")
-        where = ["-n", left[0].namespace] if left[0].namespace else []
-        remedies[Reason.LEFT_BY_RULES] = kubectl(
-            "edit", f"{plural_name}.{version}.{group}", left[0].name, *where
+        first = kubectl_object(
+            through_version(outcome.name, version), object_name(left[0].namespace, left[0].name)
         )
+        remedies[Reason.LEFT_BY_RULES] = kubectl("edit", *first)
     if isinstance(outcome, Moved):  # the usual advice would leave the rules out
         losses = (f"{outcome.name}:{path}" for path in outcome.tally.lost_paths)
         remedies[Reason.DATA_LOSS] = Again(adding=repeated("--allow-loss", losses))

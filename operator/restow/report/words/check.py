@@ -7,8 +7,8 @@ from restow.model.facts import Fact
 from restow.model.installers import Installer
 from restow.report.wording import parts, words
 from restow.report.words import Template, Words
+from restow.report.words.engine import WHOLE_OBJECT
 
-WHOLE_OBJECT = "the object as a whole"
 ON_THE_CLUSTER = "Run restow check -f on each cluster, without --against, to see whether it is affected."
 _MOST_PATHS = 4
 _REFUSED = "The API server will refuse the release"
