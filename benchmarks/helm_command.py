@@ -11,6 +11,7 @@ from e2e.support.charts import Shop
 from e2e.support.cluster import Cluster
 from e2e.support.kinds import Kind
 from restow.sandbox.controlplane import control_plane
+from restow.sandbox.installation import await_established
 from tests.support.command import run_restow
 from tests.support.corpus import CORPUS
 
@@ -70,7 +71,7 @@ def helm_command(scale):
             cluster = Cluster(plane)
             shop = Shop(cluster, plane.folder, major)
             shop.helm("install", shop.name, shop.write(_templates(before)))
-            cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
+            await_established(plane)
             objects = wanted - _fill(cluster, before, wanted)
             shop.write(_templates(_crds(later=True)))
             command = ("check", "--", "helm", *shop.upgrade)

@@ -14,7 +14,7 @@ from e2e.support.webhooks import Converter
 from restow.model.paths import allowed, parse_path
 from restow.model.values import differences
 from restow.sandbox.etcd import prefix_of
-from restow.sandbox.installation import install
+from restow.sandbox.installation import await_established, install
 from tests.support.corpus import CORPUS
 
 RELEASES = CORPUS.parent / "releases"
@@ -126,7 +126,7 @@ def flux(guarded, tmp_path):
         guarded.namespace(f"team-{index}")
     product = Product(guarded, tmp_path, "flux")
     guarded.kubectl("apply", "--server-side", "-f", product.releases / "v2.0.1")
-    guarded.kubectl("wait", "--for=condition=Established", "crds", "--all")
+    await_established(guarded.plane)
     product.apply()
     guarded.guard()
     return product
@@ -200,7 +200,7 @@ def test_external_secrets_drops_its_webhook_and_reaches_its_last_release(guarded
     guarded.kubectl("apply", "--server-side", "-f", saved(tmp_path, *crds))
     for crd in crds:
         inject_bundle(guarded, crd["metadata"]["name"], webhook)
-    guarded.kubectl("wait", "--for=condition=Established", "crds", "--all")
+    await_established(guarded.plane)
     product.apply()
     before = product.stored()
     leave_two_behind(guarded, crds)

@@ -35,8 +35,8 @@ def install(plane: ControlPlane, folder: Path = MANIFESTS) -> None:
 
 # kubectl's wait fails on a CRD that has no conditions yet.
 @tenacity.retry(stop=tenacity.stop_after_delay(120), wait=tenacity.wait_fixed(0.2), reraise=True)
-def await_established(plane: ControlPlane, crd_name: str) -> None:
-    plane.kubectl("wait", "--for=condition=Established", f"crd/{crd_name}")
+def await_established(plane: ControlPlane, crd_name: str = "--all") -> None:
+    plane.kubectl("wait", "--for=condition=Established", "crd", crd_name)
 
 
 def account_token(plane: ControlPlane, namespace: str = NAMESPACE, account: str = "restow") -> str:
