@@ -187,7 +187,8 @@ def test_it_shows_the_phase_of_a_live_migration(operated):
     deadline = migration.reaches("Waiting")["retireAfter"]
     result = operated.restow("status", kind.name)
     assert (result.code, "Waiting 2/2" in result.stdout) == (0, True)
-    assert deadline in result.stdout
+    assert f"ends on {deadline.partition('T')[0]}" in result.stdout
+    assert status(kind).crd["migration"]["retireAfter"] == deadline
 
 
 def test_it_names_what_a_label_by_kubectl_erases(cluster):
