@@ -88,9 +88,9 @@ def cause_of(notice: Notice) -> str:
     return parts(notice.fact)[0]
 
 
-def one_line(thing: Notice | RestowError, invocation: Invocation = NOWHERE) -> str:
+def one_line(thing: Notice | RestowError) -> str:
     """Returns its words and its commands, for a status, an Event, a log or standard error."""
-    commands = [*map(invocation.spell, thing.remedies)]
+    commands = [*map(NOWHERE.spell, thing.remedies)]
     text = words(thing)
     lead = "" if text.endswith(":") else " Run:"
     return f"{text}{lead} {' && '.join(commands)}" if commands else text

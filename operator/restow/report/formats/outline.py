@@ -1,8 +1,7 @@
 """Lays a report out for text and Markdown: the answer, what needs the reader, and the rest."""
 
-import functools
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -150,8 +149,9 @@ def _in_digest(
     """Tells all that blocks or puts values at stake, and of each other warning only what it means."""
     told = [cause for cause in warnings if report.once or cause.reason in _ALWAYS_TOLD]
     entries = [entry for entry in report.entries if entry.ok and not entry.quiet]
+    short = _short_names(report)
     yield from _causes(report, _shortened(report, blockers), "bad")
-    yield from _listing([replace(entry, name=_short(report, entry.name), details=()) for entry in entries])
+    yield from _listing([replace(entry, name=short[entry.name], details=()) for entry in entries])
     yield from _causes(report, _shortened(report, told), "wary")
     yield from _causes(report, _shortened(report, waived), None)
     if report.once:
@@ -179,18 +179,21 @@ def _about_waivers(blockers: list[Cause]) -> str:
     return " It has the lines for a --waivers file." if any(cause.waivers for cause in blockers) else ""
 
 
-def _short(report: Report, name: str) -> str:
-    """Names a CRD by its plural, unless two share that."""
-    short = name.partition(".")[0]
-    return short if sum(entry.name.partition(".")[0] == short for entry in report.entries) == 1 else name
+def _short_names(report: Report) -> dict[str, str]:
+    """Names each CRD by its plural, unless two share that."""
+    plurals = {entry.name: entry.name.partition(".")[0] for entry in report.entries}
+    counts = Counter(plurals[entry.name] for entry in report.entries)
+    return {name: short if counts[short] == 1 else name for name, short in plurals.items()}
 
 
 def _shortened(report: Report, found: list[Cause]) -> list[Cause]:
     """Leaves out the lines for waivers, and shortens the names."""
-    short = functools.partial(_short, report)
+    short = _short_names(report)
     return [
         replace(
-            cause, waivers=[], particulars=[([*map(short, names)], text) for names, text in cause.particulars]
+            cause,
+            waivers=[],
+            particulars=[([short[name] for name in names], text) for names, text in cause.particulars],
         )
         for cause in found
     ]
